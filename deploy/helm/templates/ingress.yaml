@@ -1,0 +1,39 @@
+{{- with .Values.ingress }}
+{{- if .enabled }}
+{{- /* Every path but /metrics and the probes, which need no token. An Ingress has no way to say "all but". */}}
+{{- $paths := dict
+  "Exact" (list "/")
+  "Prefix" (list "/agents" "/api" "/dashboard" "/datasets" "/generations" "/runs" "/sign-in" "/sign-out" "/static" "/tokens")
+  "ImplementationSpecific" (list "/asyncapi.json" "/openapi.json")
+}}
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  {{- include "evalstore.metadata" (list $ "api") | nindent 2 }}
+  {{- with .annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  {{- with .className }}
+  ingressClassName: {{ . | quote }}
+  {{- end }}
+  {{- if .tls.enabled }}
+  tls:
+    - hosts: [{{ .host | quote }}]
+      secretName: {{ .tls.secretName | quote }}
+  {{- end }}
+  rules:
+    - host: {{ .host | quote }}
+      http:
+        paths:
+          {{- range $type, $ofType := $paths }}
+          {{- range $ofType }}
+          - path: {{ . }}
+            pathType: {{ $type }}
+            backend:
+              service: {name: {{ include "evalstore.name" $ }}-api, port: {name: http}}
+          {{- end }}
+          {{- end }}
+{{- end }}
+{{- end }}

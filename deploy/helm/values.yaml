@@ -1,0 +1,154 @@
+# docs/deploying.md explains these. values.schema.json refuses any other.
+
+image:
+  # Required. Build it from deploy/Dockerfile and push it to a registry of your own.
+  repository: ""
+  # The chart's appVersion by default. A digest wins over a tag.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Secrets that exist in the release's namespace. The chart creates none.
+secrets:
+  database: {name: evalstore-database, key: url}
+  adminToken: {name: evalstore-admin, key: token}
+  amqp: {name: evalstore-amqp, key: url}
+  # With no name, there is no mesh.
+  meshAmqp: {name: "", key: url}
+  # With no name, credentials come from the artifact store's service account.
+  s3: {name: evalstore-s3, accessKeyIdKey: accessKeyId, secretAccessKeyKey: secretAccessKey}
+  # Its key OPENAI becomes the worker's EVAL_AGENT_KEY_OPENAI.
+  agentKeys: {name: ""}
+
+s3:
+  # Required.
+  bucket: ""
+  # A second bucket, which agents may read.
+  meshBucket: ""
+  # AWS by default. Presigned URLs name it, so the API, the worker and mesh services must reach it by this name.
+  endpointUrl: ""
+  region: us-east-1
+
+meshNamespace: default
+
+# The image's user. Where the cluster assigns ids itself, set each to null.
+podSecurityContext: {runAsUser: 10001, runAsGroup: 10001, fsGroup: 10001}
+
+# "::" in an IPv6 cluster.
+listenAddress: 0.0.0.0
+
+# Further variables for every process, each as `NAME: value` or `NAME: {secret: SECRET, key: KEY}`.
+# A process's own `settings` win over these.
+settings: {}
+
+api:
+  replicas: 2
+  port: 3000
+  settings: {}
+  resources:
+    requests: {cpu: 500m, memory: 512Mi, ephemeral-storage: 10Gi}
+    # Two imports at a time may each take EVAL_IMPORT_MEMORY_BYTES.
+    limits: {memory: 5Gi}
+  # Uploads and exports are spooled here. A pod that writes more is evicted.
+  tmpSize: 10Gi
+  autoscaling: {enabled: false, minReplicas: 2, maxReplicas: 4, cpuPercent: 70, metrics: []}
+  disruptionBudget: {enabled: true, maxUnavailable: 1}
+  # The API listens only once it has reached and migrated its database.
+  startupSeconds: 600
+  terminationGracePeriodSeconds: 45
+  serviceAccountAnnotations: {}
+  podAnnotations: {}
+  podLabels: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  volumes: []
+  volumeMounts: []
+
+artifacts:
+  replicas: 2
+  port: 3001
+  settings: {}
+  resources:
+    requests: {cpu: 100m, memory: 192Mi}
+    limits: {memory: 1Gi}
+  tmpSize: 64Mi
+  autoscaling: {enabled: false, minReplicas: 2, maxReplicas: 4, cpuPercent: 70, metrics: []}
+  disruptionBudget: {enabled: true, maxUnavailable: 1}
+  startupSeconds: 120
+  terminationGracePeriodSeconds: 45
+  serviceAccountAnnotations: {}
+  podAnnotations: {}
+  podLabels: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  volumes: []
+  volumeMounts: []
+
+worker:
+  replicas: 2
+  port: 3002
+  settings: {}
+  resources:
+    requests: {cpu: 250m, memory: 256Mi}
+    # Each trial in hand holds its files in memory.
+    limits: {memory: 4Gi}
+  tmpSize: 64Mi
+  autoscaling: {enabled: false, minReplicas: 2, maxReplicas: 8, cpuPercent: 70, metrics: []}
+  disruptionBudget: {enabled: true, maxUnavailable: 1}
+  startupSeconds: 120
+  terminationGracePeriodSeconds: 45
+  serviceAccountAnnotations: {}
+  podAnnotations: {}
+  podLabels: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  volumes: []
+  volumeMounts: []
+
+# Two Deployments in place of the worker's one. Each has the values of `worker`, with its own laid over them.
+splitWorker:
+  enabled: false
+  generation: {}
+  trials: {}
+
+service:
+  type: ClusterIP
+  port: 80
+  annotations: {}
+
+ingress:
+  enabled: false
+  className: ""
+  host: ""
+  # Switch it off only where TLS ends in front of the Ingress.
+  tls: {enabled: true, secretName: ""}
+  # These are ingress-nginx's. Give another controller their equivalents.
+  annotations:
+    # The API has a limit for each kind of request, and refuses by name as the bytes arrive.
+    nginx.ingress.kubernetes.io/proxy-body-size: "0"
+    nginx.ingress.kubernetes.io/proxy-request-buffering: "off"
+    nginx.ingress.kubernetes.io/proxy-buffering: "off"
+    # A large import answers only when it has been written.
+    nginx.ingress.kubernetes.io/proxy-read-timeout: "3600"
+    nginx.ingress.kubernetes.io/proxy-send-timeout: "3600"
+    # Query strings hold search text and sign-in links.
+    nginx.ingress.kubernetes.io/enable-access-log: "false"
+
+networkPolicy:
+  enabled: true
+  # The peers that may call the API. With none listed, anyone may.
+  apiFrom: []
+  # The peers that may scrape every process. Nothing else reaches the artifact store or the worker.
+  metricsFrom: []
+  # Egress rules, beside DNS. With none listed, a process reaches anything but the cloud's metadata addresses.
+  egress:
+    api: []
+    artifacts: []
+    worker: []
