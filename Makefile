@@ -2,7 +2,7 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 SYNC := $(UV) sync --quiet --locked --compile-bytecode --python .tools/bin/python
 
-.PHONY: run test check benchmark lock
+.PHONY: run test check benchmark peers lock
 
 run: .venv/.runtime  ## Start evalstore and its servers. Pass options as ARGS="--port 3100".
 	@exec $(BIN)/evalstore up $(ARGS)
@@ -18,6 +18,9 @@ check: .venv/.development  ## Lint, check types and check the layers.
 
 benchmark: .venv/.development  ## Time a private stack.
 	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+peers: .venv/.development  ## Install Phoenix and MLflow, and time them beside evalstore.
+	$(BIN)/python -m tests.benchmarks.peers $(ARGS)
 
 lock: $(UV)  ## Bring uv.lock in line with pyproject.toml.
 	$(UV) lock

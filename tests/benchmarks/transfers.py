@@ -28,6 +28,22 @@ async def bare_copy(bench):
     return elapsed
 
 
+async def beside_bare_copy(bench):
+    """Imports a new dataset from each format, in turns with the bare COPY so that all meet the same conditions."""
+    files = {format: bench.file(format) for format in FORMATS}
+    floors, imports, datasets = [], {format: [] for format in FORMATS}, {}
+    for _ in range(5 if bench.size <= 100_000 else 1):
+        for format, path in files.items():
+            floors.append(await bare_copy(bench))
+            datasets[format] = await bench.dataset()
+            imports[format].append(await seconds(bench.import_(datasets[format], path)))
+    floor = statistics.median(floors)
+    report(f"Bare COPY of {bench.size:,} rows ({files['csv'].stat().st_size / 1e6:,.0f} MB)", floor, "s")
+    for format, times in imports.items():
+        report(f"Import {format}", statistics.median(times), "s", f"{statistics.median(times) / floor:.1f}x bare COPY")
+    return datasets
+
+
 async def first_byte_and_all(bench, dataset, format):
     start = time.perf_counter()
     async with bench.request("GET", f"{dataset}/examples/export", params={"format": format}) as response:
@@ -52,14 +68,9 @@ async def latency_during(bench, work):
 
 async def measure(bench):
     times = 3 if bench.size <= 100_000 else 1
-    floor = statistics.median([await bare_copy(bench) for _ in range(times)])
-    report(f"Bare COPY of {bench.size:,} rows ({bench.file('csv').stat().st_size / 1e6:,.0f} MB)", floor, "s")
     with bench.peak_memory() as peak:
-        for format in FORMATS:
-            path, datasets = bench.file(format), [await bench.dataset() for _ in range(times)]
-            first = statistics.median([await seconds(bench.import_(dataset, path)) for dataset in datasets])
-            report(f"Import {format}", first, "s", f"{first / floor:.1f}x bare COPY")
-            dataset = datasets[0]
+        for format, dataset in (await beside_bare_copy(bench)).items():
+            path = bench.file(format)
             report(f"Import the same {format} again", await median(partial(bench.import_, dataset, path), times), "s")
             exports = [await first_byte_and_all(bench, dataset, format) for _ in range(times)]
             first_byte, whole = map(statistics.median, zip(*exports, strict=True))
