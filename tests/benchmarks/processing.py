@@ -14,7 +14,7 @@ import tempfile
 import time
 import timeit
 import warnings
-from collections import Counter
+from collections import Counter, deque
 from contextlib import closing, suppress
 from functools import partial
 from itertools import accumulate
@@ -36,12 +36,18 @@ TEMPLATE = (
     "damaged last week. Explain the steps of a return, and say who pays for the postage."
 )
 LONG_WORD = re.compile(r"\b[a-z]{5,}\b")
+
+
+def has_flag(sample):
+    return sample.target == "flag7"
+
+
 FILTERS = {
     "one field": lambda dataset: dataset.filter_by_metadata_field("variant_name", "easy"),
     "a dotted path": lambda dataset: dataset.filter_by_metadata_field("skills.pwn.difficulty", [1, 2]),
     "two fields": lambda dataset: dataset.filter_by_metadata({"benchmark": "b1", "skills.pwn.difficulty": 3}),
     "sandbox": lambda dataset: dataset.filter_by_sandbox("docker"),
-    "predicate": lambda dataset: dataset.filter(lambda sample: sample.target == "flag7"),
+    "predicate": lambda dataset: dataset.filter(has_flag),
 }
 
 
@@ -71,6 +77,12 @@ def time_filters(count):
             ]
             ours, theirs = map(min, zip(*rounds, strict=True))
             print(f"  {name:14} {ours * 1000:8.2f} ms {theirs * 1000:8.2f} ms {theirs / ours:5.1f}x")
+        calls = timeit.repeat(partial(call_on_each, has_flag, samples), number=1, repeat=15, timer=time.process_time)
+        print(f"  {'its calls alone':15}{min(calls) * 1000:8.2f} ms")
+
+
+def call_on_each(function, items):
+    deque(map(function, items), maxlen=0)
 
 
 def edit_word(prompt, edit, count=1):

@@ -18,6 +18,10 @@ _FILE_NAMES = ("eval.yaml", "eval.yml")
 _SafeLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
+class InvalidTree(ImportInvalid, ValueError):
+    """A ValueError too, which is what tasks written for inspect-cyber catch."""
+
+
 class _Part(BaseModel):
     model_config = ConfigDict(extra="allow")
 
@@ -72,7 +76,7 @@ class _UniqueKeyLoader(_SafeLoader):  # type: ignore[misc]
 def read_variants(root: Path, *, refuse_repeated_keys: bool = False) -> list[Variant]:
     """Files in order of their paths, and each file's variants as it lists them."""
     if not root.is_dir():
-        raise ImportInvalid(f"{root} is not a folder. Name the folder that holds the eval.yaml files.")
+        raise InvalidTree(f"{root} is not a folder. Name the folder that holds the eval.yaml files.")
     loader = _UniqueKeyLoader if refuse_repeated_keys else _SafeLoader
     parsed = ((path, _parse(path, loader)) for path in sorted(_eval_files(root)))
     return [_inherit(path, whole, name) for path, whole in parsed for name in whole.variants]
@@ -80,12 +84,12 @@ def read_variants(root: Path, *, refuse_repeated_keys: bool = False) -> list[Var
 
 def _eval_files(root: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
-        raise ImportInvalid(f"The folder {error.filename} cannot be searched for evals: {error.strerror}.")
+        raise InvalidTree(f"The folder {error.filename} cannot be searched for evals: {error.strerror}.")
 
     for folder, subfolders, names in os.walk(root, onerror=refuse):
         subfolders[:] = [name for name in subfolders if not name.startswith(".")]
         if len(found := [Path(folder, name) for name in names if name in _FILE_NAMES]) > 1:
-            raise ImportInvalid(f"{folder} has both an eval.yaml and an eval.yml. Give each a folder of its own.")
+            raise InvalidTree(f"{folder} has both an eval.yaml and an eval.yml. Give each a folder of its own.")
         yield from found
 
 
@@ -94,18 +98,16 @@ def _parse(path: Path, loader: Any) -> _Eval:
         document = yaml.load(path.read_bytes(), loader)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         mark, fault = getattr(error, "problem_mark", None), getattr(error, "problem", " ".join(str(error).split()))
-        raise ImportInvalid(
-            f"{path} is not valid YAML{f' at line {mark.line + 1}' if mark else ''}: {fault}."
-        ) from None
+        raise InvalidTree(f"{path} is not valid YAML{f' at line {mark.line + 1}' if mark else ''}: {fault}.") from None
     if not isinstance(document, dict):
-        raise ImportInvalid(f"{path} must have a name and variants, each on a line such as `name: hello`.")
+        raise InvalidTree(f"{path} must have a name and variants, each on a line such as `name: hello`.")
     try:
         whole = _Eval.model_validate(document)
     except ValidationError as error:
         faults = (
             f"{'.'.join(map(str, fault['loc']))}: {_explain(fault['type'], fault['msg'])}" for fault in error.errors()
         )
-        raise ImportInvalid(f"{path} is invalid. {'; '.join(faults)}.") from None
+        raise InvalidTree(f"{path} is invalid. {'; '.join(faults)}.") from None
     if unknown := {name for part in (whole, *whole.variants.values()) for name in part.model_extra or ()}:
         warnings.warn(f"{path} has fields that mean nothing here: {', '.join(sorted(unknown))}.", stacklevel=2)
     return whole
@@ -121,12 +123,12 @@ def _explain(kind: str, message: str) -> str:
 def _inherit(path: Path, whole: _Eval, name: str) -> Variant:
     def existing(written: str) -> Path:
         if not (found := (path.parent / written).resolve()).exists():
-            raise ImportInvalid(f"{path} names {written!r}, but there is no {found}. Paths start from its own folder.")
+            raise InvalidTree(f"{path} names {written!r}, but there is no {found}. Paths start from its own folder.")
         return found
 
     variant = whole.variants[name]
     if (sandbox := variant.sandbox or whole.sandbox) is None:
-        raise ImportInvalid(f"{path} has no sandbox for the variant {name!r}. Give the eval or the variant one.")
+        raise InvalidTree(f"{path} has no sandbox for the variant {name!r}. Give the eval or the variant one.")
     setup = variant.setup or whole.setup
     names = {"eval_name": whole.name, "eval_file_path": path, "variant_name": name}
     return Variant(

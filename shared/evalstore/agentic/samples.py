@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Self, overload
+from typing import Any, Self, overload
 
 from evalstore.agentic.eval_files import Variant, read_variants
+from evalstore.dataset.metadata import Wanted, alternatives, nested_values_at
 from evalstore.dataset.processing import Processing
 
 try:
@@ -19,6 +20,7 @@ class AgenticEvalDataset(Processing[Sample], MemoryDataset):
 
     _item_type = Sample
     _key_field = "id"
+    _look_up = staticmethod(nested_values_at)
 
     @property
     def name(self) -> str | None:
@@ -43,6 +45,12 @@ class AgenticEvalDataset(Processing[Sample], MemoryDataset):
 
     def _derive(self, items: list[Sample], name: str | None = None, *, is_whole: bool) -> Self:
         return type(self)(items, self._name if name is None else name, self.location, self.shuffled)
+
+    def _wanted(self, value: Any) -> Wanted:
+        """Samples hold Python's values, among which True is 1, and tasks written for inspect-cyber may rely on it."""
+        given = list(alternatives(value))
+        numbers = [item for item in given if isinstance(item, int | float) and item in (0, 1)]
+        return Wanted([*given, *map(bool, numbers), *map(int, numbers)])
 
     def _detached(self, item: Sample) -> Sample:
         return item.model_copy(deep=True)

@@ -26,8 +26,13 @@ def values_at(documents: Sequence[Metadata], path: str) -> Sequence[Any]:
     steps = path.split(".")
     # A table's column may itself have dots in its name.
     if len(steps) == 1 or not any(map(contains, filter(None, documents), repeat(path))):
-        return _follow(documents, steps, None)
+        return nested_values_at(documents, path)
     return list(map(_both, _follow(documents, steps, _MISSING), _follow(documents, [path], _MISSING)))
+
+
+def nested_values_at(documents: Sequence[Metadata], path: str) -> Sequence[Any]:
+    """The same, where every dot is a step."""
+    return _follow(documents, path.split("."), None)
 
 
 class Wanted:

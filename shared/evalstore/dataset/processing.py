@@ -39,6 +39,7 @@ class Processing(Generic[Item], ABC):
 
     _item_type: type[Item]
     _key_field: str
+    _look_up = staticmethod(values_at)
 
     @property
     @abstractmethod
@@ -71,11 +72,11 @@ class Processing(Generic[Item], ABC):
 
     def filter_by_metadata(self, metadata: Mapping[str, Any] | None, name: str | None = None) -> Self:
         """Keep those that match every field, each as in `filter_by_metadata_field`."""
-        conditions = [(path, Wanted(value)) for path, value in (metadata or {}).items()]
+        conditions = [(path, self._wanted(value)) for path, value in (metadata or {}).items()]
         kept: list[Item] = []
         for batch in self._batches():
             for path, wanted in conditions:
-                batch = list(compress(batch, wanted.verdicts(values_at(list(map(_METADATA, batch)), path))))
+                batch = list(compress(batch, wanted.verdicts(self._look_up(list(map(_METADATA, batch)), path))))
             kept += batch
         return self._subset(kept, name)
 
@@ -106,6 +107,9 @@ class Processing(Generic[Item], ABC):
         items = with_unique_keys([item for result in results for item in result], self._key_field)
         return self._derive(items, name, is_whole=all(results))
 
+    def _wanted(self, value: Any) -> Wanted:
+        return Wanted(value)
+
     def _as_edit_of(self, source: Item, mapped: Item) -> Item:
         return mapped
 
@@ -120,7 +124,7 @@ class Processing(Generic[Item], ABC):
         return [self._subset(items, name) for name, items in groups.gather(self._items, values)]
 
     def _values_at(self, path: str) -> Sequence[Any]:
-        return values_at(list(map(_METADATA, self._items)), path)
+        return self._look_up(list(map(_METADATA, self._items)), path)
 
     def _group_names(self, key: str | None) -> list[str]:
         documents, dataset_name = [item.metadata for item in self._items], self.name or "dataset"

@@ -10,7 +10,7 @@ from evalstore.dataset import load
 from evalstore.errors import ImportInvalid
 
 PATHS = ["compose.yaml", "setup.sh", "data", "data/a.txt", "./data/../setup.sh", "../shared.txt"]
-VALUES = ["web", "rev", "3", "", 3, 3.0, 2.5, False, None]
+VALUES = ["web", "rev", "3", "", 3, 3.0, 2.5, False, True, 0, 1.0, None]
 FIELDS = ["eval_name", "variant_name", "level", "skills.pwn", "skills.pwn.deeper", "absent"]
 
 
@@ -24,7 +24,8 @@ def inherited(rng):
         flag=rng.choice(["flag{one}", "007", "", None, "två\nrader "]),
         setup=rng.choice(["setup.sh", "../shared.txt", "", None]),
         files=some(rng, **{name: rng.choice(PATHS) for name in ("a", "victim:/tmp/b", "c/")}),
-        metadata=some(rng, level=rng.choice(VALUES), skills=some(rng, pwn=rng.choice(VALUES), kinds=["web", "rev"])),
+        metadata=some(rng, level=rng.choice(VALUES), skills=some(rng, pwn=rng.choice(VALUES), kinds=["web", "rev"]))
+        | some(rng, **{"skills.pwn": rng.choice(VALUES)}),
     )
 
 
@@ -61,7 +62,7 @@ def test_samples_filters_and_groups_are_the_same(tree):
     assert ours
     assert (by_id(ours), ours.name, ours.location) == (by_id(theirs), theirs.name, theirs.location)
     for field in FIELDS:
-        for wanted in ["web", "easy", "3", 3, False, ["a", "b", "hard", 2.5], ("rev", None), []]:
+        for wanted in ["web", "easy", "3", 3, False, True, 0, 1, ["a", "b", "hard", 2.5], ("rev", None), []]:
             found = [by_id(dataset.filter_by_metadata_field(field, wanted)) for dataset in (ours, theirs)]
             assert found[0] == found[1], (field, wanted)
     for wanted in ["docker", ["docker", "k8s"], "local"]:
@@ -104,6 +105,7 @@ def test_both_refuse_the_same_files(tmp_path, write_eval, fields, cause):
     with pytest.raises(ImportInvalid, match=cause) as refusal:
         create_agentic_eval_dataset(tmp_path)
     assert str(path) in refusal.value.message
+    assert isinstance(refusal.value, ValueError)
 
 
 def test_both_refuse_two_eval_files_in_one_folder(tmp_path, write_eval):
@@ -127,7 +129,7 @@ def test_a_tree_behind_a_link_gives_the_same_paths(tmp_path, write_eval):
 
 
 def test_the_differences_are_the_documented_ones(tmp_path, write_eval):
-    write_eval("a", metadata={"kinds": ["web", "pwn"], "solved": True, "flat.key": 1})
+    write_eval("a", metadata={"kinds": ["web", "pwn"]})
     write_eval("b")
     ours, theirs = both(tmp_path)
 
@@ -136,5 +138,3 @@ def test_the_differences_are_the_documented_ones(tmp_path, write_eval):
 
     assert counts("kinds", ["web", "rev"]) == [1, 0]
     assert counts("kinds", None) == [1, 2]
-    assert counts("solved", 1) == [0, 1]
-    assert counts("flat.key", 1) == [1, 0]
