@@ -32,6 +32,7 @@ async def measure(bench):
         ),
         ("First page of a 25% filter", partial(page, filter='{"language": "fr"}'), 5),
         ("Text search, ASCII", partial(page, search=RARE_WORD), 5),
+        ("Text search, CJK", partial(page, search="退款政策"), 5),
         ("Text search, other scripts", partial(page, search="CAFÉ NAÏVE"), 5),
     ]:
         report(work, await median(read, times) * 1000, "ms")

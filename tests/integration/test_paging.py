@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.api_client import data, error
+from tests.api_client import data, error, jsonl
 
 
 @pytest.fixture(scope="module")
@@ -128,6 +128,18 @@ async def test_a_selection_is_the_same_in_lists_and_exports(api, query, position
 
     assert await api.prompts(dataset, pageSize=1, **query) == expected
     assert [row["prompt"] for row in (await api.export(dataset, format="json", **query)).json()] == expected
+
+
+async def test_a_large_version_that_is_searched_in_parts_gives_every_match_once_and_in_order(api, dataset):
+    prompts = [f"{n} 答案 Ok" if n % 10_001 in (0, 10_000) else str(n) for n in range(60_006)]
+    data(await api.import_(dataset, jsonl(*({"prompt": prompt} for prompt in prompts))))
+    expected = [prompt for prompt in prompts if "答案" in prompt]
+
+    for search in ("答案", "答案 oK"):
+        assert await api.prompts(dataset, pageSize=5, search=search) == expected
+        assert [row["prompt"] for row in (await api.export(dataset, format="json", search=search)).json()] == expected
+    around_the_middle = await api.export(dataset, format="json", search="3000")
+    assert [row["prompt"] for row in around_the_middle.json()] == [prompt for prompt in prompts if "3000" in prompt]
 
 
 @pytest.mark.parametrize("wanted", ["topic=refund", '{"a": {"b": 1}}', "[1]", '{"a": "\\u0000"}', '{"a": 1e999}'])

@@ -1,5 +1,7 @@
 """The hot queries read about as many rows as they return, whatever PostgreSQL's statistics say."""
 
+from contextlib import nullcontext
+from types import SimpleNamespace
 from uuid import UUID
 
 import pytest
@@ -37,7 +39,8 @@ def hot_queries(tx, dataset_id, example_id):
         snapshot = await snapshot_of(tx, dataset_id, version)
         reader = Reader(snapshot, Selection(**conditions))
         if after is None:
-            return await reader.page(tx, snapshot.example_count // 2 if not conditions else 0, 10, 10**9)
+            matches = await reader.matches(SimpleNamespace(connection=lambda: nullcontext(tx)))
+            return await reader.page(tx, matches, matches.total // 2, 10, 10**9)
         return await reader.page_after(tx, after, 10, 10**9, snapshot.example_count)
 
     async def restore():

@@ -6,11 +6,13 @@ from uuid import UUID
 
 from evalstore import exact_json
 from evalstore.errors import Invalid
-from evalstore.models.selection import Selection
+from evalstore.models.selection import Selection, folding_for
 
 _DOCUMENT = "filter_document(dataset_id, metadata, tags)"
 _MOST_PATHS = 50
 _MOST_STEPS = 100
+_SEARCHED = ("prompt", "expected_response")
+_FOLDED = {"none": '{} collate "C"', "ascii": 'upper({} collate "C")', "unicode": 'upper({} collate "und-x-icu")'}
 
 
 def routes_of(path: str) -> list[list[str]]:
@@ -48,6 +50,7 @@ class Conditions:
             clauses.append(f"({has_expected}) = {self.bind(selection.has_expected)}")
         if selection.search:
             clauses.append(self._search(selection.search))
+        self.are_none = not clauses
         self.sql = " and ".join(clauses) or "true"
 
     def bind(self, value: Any) -> str:
@@ -79,11 +82,7 @@ class Conditions:
         return f"{_DOCUMENT} @> any({self.bind(documents)}::jsonb[])"
 
     def _search(self, text: str) -> str:
-        # Folding ASCII alone is several times faster, and enough to find ASCII.
-        collation = '"C"' if text.isascii() else '"und-x-icu"'
-        needle = f"(select upper({self.bind(text)}::text collate {collation}))"
-        found = (f"strpos(upper({column} collate {collation}), {needle}) > 0" for column in _SEARCHED)
+        folded = _FOLDED[folding_for(text)]
+        needle = f"(select {folded.format(f'{self.bind(text)}::text')})"
+        found = (f"strpos({folded.format(column)}, {needle}) > 0" for column in _SEARCHED)
         return f"({' or '.join(found)})"
-
-
-_SEARCHED = ("prompt", "expected_response")

@@ -1,5 +1,6 @@
 """One page of a selection."""
 
+from contextlib import AsyncExitStack
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -13,6 +14,7 @@ from evalstore.models.selection import Selection
 from evalstore.models.tokens import Role
 from evalstore_api.call import Call
 from evalstore_api.datasets.snapshots import snapshot_of
+from evalstore_api.examples.matches import Matches
 from evalstore_api.examples.reading import Reader, is_cut_short
 from evalstore_api.examples.rendering import render
 from evalstore_api.operation import operation
@@ -37,15 +39,22 @@ async def list_examples(call: Call, request: ListExamples) -> Encoded[Page[Examp
     window = window_of(request, Mark)
     mark: Mark | None = window.mark
     selection = _resume(call, request, mark) if mark else request
-    if call.caller.role is Role.SOLVER and selection.conditions().keys() - {"sequence_number"}:
+    conditions = selection.conditions()
+    if call.caller.role is Role.SOLVER and conditions.keys() - {"sequence_number"}:
         raise Forbidden("The solver role may not search or filter, which would reveal what it cannot read.")
 
     max_bytes = max_page_bytes(call.settings)
-    async with call.connection() as connection:
+    async with AsyncExitStack() as held:
+        connection = await held.enter_async_context(call.connection())
         snapshot = await snapshot_of(connection, request.dataset_id, selection.version)
         reader = Reader(snapshot, selection)
         if mark is None:
-            rows, count = await reader.page(connection, window.skip, window.size, max_bytes)
+            matches = Matches.all_of(snapshot)
+            if conditions:
+                await held.aclose()  # Waiting for more connections with one in hand could starve the pool.
+                matches = await reader.matches(call.services.database)
+                connection = await held.enter_async_context(call.connection())
+            count, rows = matches.total, await reader.page(connection, matches, window.skip, window.size, max_bytes)
         elif snapshot.version != mark.version:
             raise Invalid(f"The cursor belongs to version {mark.version}. Leave version out, or start again.")
         else:
@@ -60,7 +69,7 @@ async def list_examples(call: Call, request: ListExamples) -> Encoded[Page[Examp
     next_mark = None
     if more:
         after = rows[-1]["sequence_number"]
-        next_mark = Mark(_short_id(request), snapshot.version, after, count, selection.conditions())
+        next_mark = Mark(_short_id(request), snapshot.version, after, count, conditions)
     meta = PageMeta(pagination=window.pagination(count, len(rows), next_mark), version=snapshot.version)
     return Encoded(encode({"data": examples, "meta": meta}))
 

@@ -11,7 +11,8 @@ from evalstore.models.tokens import Role
 from evalstore.rows import Row
 from evalstore_api.call import Call
 from evalstore_api.datasets.snapshots import snapshot_of
-from evalstore_api.examples.reading import Matches, Reader
+from evalstore_api.examples.matches import Matches
+from evalstore_api.examples.reading import Reader
 from evalstore_api.files import holding
 from evalstore_api.files import queries as files
 from evalstore_api.files.operations import read_artifact
@@ -29,10 +30,10 @@ async def export_examples(call: Call, request: ExportExamples) -> FileReply:
     is_bundle = request.format == "bundle"
     async with call.connection() as connection:
         snapshot = await snapshot_of(connection, request.dataset_id, request.version)
-        reader = Reader(snapshot, request)
-        matches = await reader.survey(connection)
-        limit = None if is_bundle or matches.numbers is not None else 1
+        limit = None if is_bundle or request.conditions() else 1
         placed = await files.in_version(connection, snapshot.dataset_id, snapshot.version, limit=limit)
+    reader = Reader(snapshot, request)
+    matches = await reader.matches(call.services.database, with_fields=not request.fields)
     if placed and matches.numbers is not None:
         selected = set(matches.numbers)
         placed = [file for file in placed if file.sequence_number in selected]

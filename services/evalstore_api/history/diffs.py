@@ -10,6 +10,7 @@ from pydantic.alias_generators import to_camel
 from evalstore.models.history import Change, ChangeKind
 from evalstore.rows import Row
 from evalstore_api.database import Connection
+from evalstore_api.datasets.snapshots import Snapshot
 from evalstore_api.examples.rendering import as_models
 from evalstore_api.examples.revisions import ARTIFACT_COLUMNS, Revision
 from evalstore_api.examples.versioning import Counts
@@ -62,6 +63,25 @@ class Difference(NamedTuple):
     after_from: int | None
     bytes: int
     place: tuple[int, int] = (0, 0)
+
+
+async def total(connection: Connection, before: Snapshot, after: Snapshot) -> int:
+    """How many examples differ. The versions' own rows tell that for the large diffs that people ask for most."""
+    if not (before.example_count and after.example_count):
+        return before.example_count + after.example_count
+    if abs(before.version - after.version) == 1:
+        # A purge erases revisions that the recorded counts include.
+        recorded = await connection.fetchval(
+            """
+            select max(added + changed + moved + removed) filter (where version = $2) from dataset_versions
+            where dataset_id = $1 and version in ($2, $2 - 1) having not bool_or(redacted)
+            """,
+            after.dataset_id,
+            max(before.version, after.version),
+        )
+        if recorded is not None:
+            return int(recorded)
+    return (await count(connection, after.dataset_id, before.version, after.version)).total
 
 
 async def count(connection: Connection, dataset_id: UUID, before: int, after: int) -> Counts:

@@ -100,7 +100,7 @@ async def get_diff(call: Call, request: GetDiff) -> Page[Change]:
         wanted = max(after.version - 1, 0) if request.from_version is None else request.from_version
         before = await snapshot_of(connection, dataset_id, mark.before if mark else wanted)
         versions = (before.version, after.version)
-        total = mark.total if mark else (await diffs.count(connection, dataset_id, *versions)).total
+        total = mark.total if mark else await diffs.total(connection, before, after)
         differences = await diffs.find(
             connection,
             dataset_id,

@@ -24,8 +24,7 @@ _ROW_LENGTH = len(Row._fields)
 
 
 async def read_cases(call: Call, reader: Reader, *, with_content: bool) -> AsyncGenerator[list[PackedCase], None]:
-    async with call.connection() as connection:
-        matches = await reader.survey(connection)
+    matches = await reader.matches(call.services.database)
     async with aclosing(reader.batches(call.services.database, matches)) as batches:
         async for records in batches:
             if ids := {record[column] for record in records for column in _FILE_COLUMNS} - {None}:

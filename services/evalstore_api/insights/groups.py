@@ -6,21 +6,27 @@ from evalstore.models.insights import Group, ListGroups
 from evalstore_api.database import Connection
 from evalstore_api.datasets.snapshots import Snapshot
 from evalstore_api.examples.conditions import Conditions, routes_of
-from evalstore_api.examples.reading import matching_rows
+from evalstore_api.examples.matches import matching_rows
 
 # An example has a value at each of two routes at most, and is a member of a group for each item of each.
+# Examples whose values are written alike are counted together first, since taking values apart is slow.
 # A group's least `first` gives both its place in the list and its value as it was first written.
 _GROUPS = """
-    with groups as (
-        select count(distinct sequence_number) as count, min(
-            concat(lpad(sequence_number::text, 16, '0'), lpad(coalesce(place, 0)::text, 8, '0'), value) collate "C"
+    with alike as (
+        select ({nested})::text collate "C" as nested, ({flat})::text collate "C" as flat,
+            count(*) as count, min(sequence_number) as number
+        from {rows} group by 1, 2
+    ), members as (
+        select value::jsonb as value, min(count) as count, min(
+            concat(lpad(number::text, 16, '0'), lpad(coalesce(place, 0)::text, 8, '0'), value) collate "C"
         ) as first
-        from (select sequence_number, {nested} as nested, {flat} as flat from {rows} offset 0) examples
-        left join lateral (
+        from alike left join lateral (
             select item, place from {nested_items} union all select item, place + 50000000 from {flat_items}
         ) items on true,
         lateral (select coalesce(item, 'null') as value) member
-        group by value::jsonb
+        group by 1, number
+    ), groups as (
+        select sum(count)::bigint as count, min(first) as first from members group by value
     )
     select (select count(*) from groups) as total, page.* from (select) one
     left join (select count, first from groups order by first offset $3 limit $4) page on true order by first
@@ -43,8 +49,8 @@ async def page(
         nested=nested,
         flat=flat,
         rows=matching_rows(conditions),
-        nested_items=_ITEMS.format("nested"),
-        flat_items=_ITEMS.format("flat"),
+        nested_items=_ITEMS.format("nested::json"),
+        flat_items=_ITEMS.format("flat::json"),
     )
     rows = await connection.fetch(query, snapshot.dataset_id, snapshot.version, offset, size, *conditions.parameters)
     values = [(exact_json.loads(row["first"][_PLACE_DIGITS:]), row["count"]) for row in rows if row["first"]]

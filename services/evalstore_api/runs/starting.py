@@ -13,7 +13,7 @@ from evalstore_api.call import Call
 from evalstore_api.database import Connection
 from evalstore_api.datasets.snapshots import Snapshot, snapshot_of
 from evalstore_api.examples.conditions import Conditions
-from evalstore_api.examples.reading import matching_rows
+from evalstore_api.examples.matches import matching_rows
 from evalstore_api.ids import new_id
 from evalstore_api.runs import briefs, comparing, queries
 from evalstore_api.runs.jobs import Job, Tally

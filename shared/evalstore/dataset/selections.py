@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from evalstore.models.examples import Example
-from evalstore.models.selection import Selection
+from evalstore.models.selection import Selection, folding_for
 
 
 def predicates(selection: Selection) -> Iterator[Callable[[Example], bool]]:
@@ -27,8 +27,8 @@ def _has_expected(example: Example) -> bool:
 
 def _search(text: str) -> Callable[[Example], bool]:
     def fold(text: str) -> bytes:
-        return text.encode().upper() if is_ascii else text.upper().encode()
+        return text.upper().encode() if folding == "unicode" else text.encode().upper()
 
-    is_ascii = text.isascii()
+    folding = folding_for(text)
     needle = fold(text)
     return lambda example: needle in fold(example.prompt) or needle in fold(example.expected_response or "")

@@ -1,4 +1,4 @@
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, Strict, StrictBool, StrictFloat, StrictInt, field_validator
 
@@ -63,3 +63,9 @@ class Selection(Request):
 
 
 _CONDITIONS = [name for name in Selection.model_fields if name != "version"]
+
+
+def folding_for(search: str) -> Literal["none", "ascii", "unicode"]:
+    """The letters whose case must be folded to find this text. Each step up is about twice as slow."""
+    cased = "".join(character for character in search if character.lower() != character.upper())
+    return "none" if not cased else "ascii" if cased.isascii() else "unicode"
