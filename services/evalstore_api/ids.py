@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, repeat
 from uuid import UUID
 
 
@@ -12,7 +12,7 @@ def id_series() -> Iterator[str]:
     milliseconds, nanoseconds = divmod(time.time_ns(), 1_000_000)
     # The top random bit is clear, so that counting on cannot carry into the variant.
     first = milliseconds << 80 | 7 << 76 | (nanoseconds * 4096 // 1_000_000) << 64 | 2 << 62
-    return map("{:032x}".format, count(first | secrets.randbits(61)))
+    return map(bytes.hex, map(int.to_bytes, count(first | secrets.randbits(61)), repeat(16)))
 
 
 def new_id() -> UUID:

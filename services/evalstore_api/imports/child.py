@@ -13,8 +13,8 @@ from evalstore.rows import MAX_SEQUENCE_NUMBER, Row
 from evalstore_api.children import Interruption, Parent
 from evalstore_api.ids import id_series
 
-_BATCH_CHARACTERS = 400_000
-_CHARACTERS_PER_RECORD = 100
+_BATCH_BYTES = 400_000
+_BATCH_ROWS = 1000
 _PREVIEW_ROWS = 10
 
 
@@ -53,7 +53,7 @@ def parse(parent: Parent, job: ParseJob, placement: tuple[object, ...] | None) -
     batch: list[tuple[object, ...]] = []
     preview: list[Row] = []
     seen: set[int] = set()
-    count = characters = number = repeats = first_repeat = 0
+    count = sent_bytes = number = repeats = first_repeat = 0
     given, is_in_order = -MAX_SEQUENCE_NUMBER - 1, True
     for (line, row), example_id in zip(file, id_series(), strict=False):
         content = row[1:]
@@ -71,12 +71,11 @@ def parse(parent: Parent, job: ParseJob, placement: tuple[object, ...] | None) -
             if (fingerprint := hash(content)) in seen:
                 repeats, first_repeat = repeats + 1, first_repeat or line
             seen.add(fingerprint)
-        characters += _CHARACTERS_PER_RECORD + sum(map(len, filter(None, content)))
         if (count := count + 1) <= _PREVIEW_ROWS and len(batch) == count:
             preview.append(row)
-        if characters > _BATCH_CHARACTERS:
+        if len(batch) == _BATCH_ROWS or file.content_bytes - sent_bytes > _BATCH_BYTES:
             parent.send(batch)
-            batch, characters = [], 0
+            batch, sent_bytes = [], file.content_bytes
     if placement and file.attachments:
         raise NeedsMatching
     parent.send(batch)

@@ -39,6 +39,11 @@ class ExampleFile:
         return self._reading.unit
 
     @property
+    def content_bytes(self) -> int:
+        """The size of the examples read so far."""
+        return self._reading.content_bytes
+
+    @property
     def report(self) -> ReadReport:
         return self._reading.report
 

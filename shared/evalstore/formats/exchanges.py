@@ -94,7 +94,7 @@ class Exchange:
         if _is_structured(parsed):
             return parsed
         if self.plan.is_ours and self.reading.tabular and str(parsed).startswith(('{"', '[{"')):
-            json_values.DECODER.decode(given)  # Raises the reason why it did not parse.
+            json_values.parse(given)  # Raises the reason why it did not parse.
         self._keep_column("input", given)
         return None
 

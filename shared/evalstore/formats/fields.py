@@ -38,7 +38,7 @@ def sequence_number(value: Any) -> int | None:
 
 def key(value: Any) -> str | None:
     # One missing id makes a data frame save all the others as 3.0.
-    return value.text.removesuffix(".0") if type(value) is Number else text(value)
+    return str(value).removesuffix(".0") if type(value) is Number else text(value)
 
 
 def split(value: Any) -> str | None:
@@ -78,8 +78,7 @@ def tags(value: Any) -> list[str]:
 
 
 def metadata(value: Any) -> dict[str, Any]:
-    value = _parsed(value, "{")
-    if isinstance(value, dict):
+    if isinstance(value, dict) or isinstance(value := _parsed(value, "{"), dict):
         return value
     return {} if is_empty(value) else {"metadata": value}
 

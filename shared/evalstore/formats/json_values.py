@@ -6,6 +6,7 @@ import json
 import math
 from typing import Any, NoReturn
 
+import jiter
 import msgspec
 
 from evalstore import exact_json
@@ -17,23 +18,18 @@ _MAX_INTEGER_LENGTH = 4300
 _MAX_LITERAL_LENGTH = 2**19
 
 
-class Number:
-    """A number with a fraction or an exponent: `1.10` as an answer, and 1.1 in metadata."""
+Number = jiter.LosslessFloat
+"""A number with a fraction or an exponent: `1.10` as an answer, and 1.1 in metadata. It equals only itself."""
 
-    # Not a dataclass, which the encoders would write out as an object.
-    __slots__ = ("text",)
 
-    def __init__(self, text: str) -> None:
-        self.text = text
+def number(text: str) -> Number:
+    return Number(text.encode())
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Number) and self.text == other.text
 
-    def to_float(self) -> float:
-        value = float(self.text)
-        if not math.isfinite(value):
-            raise ValueError("holds a number that is infinite or too large; write it as text")
-        return value
+def _to_float(written: Number) -> float:
+    if not math.isfinite(value := float(written)):
+        raise ValueError("holds a number that is infinite or too large; write it as text")
+    return value
 
 
 def _object(members: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -48,11 +44,25 @@ def _constant(name: str) -> NoReturn:
     raise ValueError(f"holds {name}, which is not JSON; write null, or put it in quotes")
 
 
-DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=Number, parse_constant=_constant)
+DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=number, parse_constant=_constant)
 PARSE_ERRORS = (ValueError, RecursionError)
 
-_encode_stored = msgspec.json.Encoder(enc_hook=Number.to_float).encode
-_encode_as_written = msgspec.json.Encoder(enc_hook=lambda number: msgspec.Raw(number.text)).encode
+_encode_stored = msgspec.json.Encoder(enc_hook=_to_float).encode
+_encode_as_written = msgspec.json.Encoder(enc_hook=lambda written: msgspec.Raw(bytes(written))).encode
+
+
+def parse(text: str) -> Any:
+    try:
+        return jiter.from_json(
+            text.encode(),
+            allow_inf_nan=False,
+            catch_duplicate_keys=True,
+            float_mode="lossless-float",
+            cache_mode="keys",
+        )
+    except ValueError:
+        # It takes three times as long, but its faults are those that `explain` knows, as in a JSON document.
+        return DECODER.decode(text)
 
 
 def explain(error: Exception) -> str:
@@ -71,13 +81,13 @@ def explain(error: Exception) -> str:
 def parse_cell(text: str) -> Any:
     """JSON, or a list or dict exactly as Python prints it, which is how a data frame saves one in a cell."""
     try:
-        return DECODER.decode(text)
+        return parse(text)
     except json.JSONDecodeError:
         if "'" in text and len(text) <= _MAX_LITERAL_LENGTH:
             with contextlib.suppress(*PARSE_ERRORS, SyntaxError, TypeError, MemoryError):
                 # Comparing rules out NumPy's `['a' 'b']`, which Python would read as one text.
                 if repr(value := ast.literal_eval(text)) == text and isinstance(value, list | dict):
-                    return DECODER.decode(json.dumps(value))
+                    return parse(json.dumps(value))
         raise
 
 
@@ -98,7 +108,7 @@ def as_stored(value: Any, max_depth: int) -> str:
     """The form of `exact_json.dumps`. Raises ValueError if the value cannot be stored."""
     text = _encode_stored(value).decode()
     # Walking a value is slow, and its text shows when there is nothing to find.
-    if "\\u0000" in text or text.count("{") + text.count("[") > max_depth:
+    if "\\u0000" in text or (len(text) > 2 * max_depth and text.count("{") + text.count("[") > max_depth):
         exact_json.check_storable(value, max_depth)
     if len(text) > _MAX_INTEGER_LENGTH:
         exact_json.loads(text)

@@ -20,6 +20,8 @@ class Mapping:
         self._reading = reading
         self._plans: dict[tuple[Any, ...], Plan] = {}
         self._cached_names = 0
+        self._last_flat_shape: tuple[Any, ...] | None = None
+        self._last_plan = Plan({}, [])
         # Dictionaries serve as sets that keep the file's order.
         self._columns: dict[str, None] = {}
         self._sources: dict[str, dict[str, None]] = {field: {} for field in Row._fields}
@@ -29,7 +31,10 @@ class Mapping:
 
     def plan(self, record: Record, line: int) -> Plan:
         shape: tuple[Any, ...] = tuple(record)
-        for column in _nests(shape):
+        if shape == self._last_flat_shape:
+            return self._last_plan
+        nests = _nests(shape)
+        for column in nests:
             if isinstance(nest := record[column], dict):
                 shape += ((column, *nest),)
         if (plan := self._plans.get(shape)) is None:
@@ -37,6 +42,7 @@ class Mapping:
             if self._cached_names > _MAX_CACHED_NAMES:
                 self._plans, self._cached_names = {}, 0
             plan = self._plans[shape] = self._new_plan(record, line)
+        self._last_flat_shape, self._last_plan = None if nests else shape, plan
         return plan
 
     def note(self, field: str, path: plans.ColumnPath) -> None:

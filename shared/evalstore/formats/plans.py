@@ -30,6 +30,8 @@ class Plan:
         self.whole = [(field, path[0]) for field, path in paths.items() if len(path) == 1]
         self.nested = [(field, path) for field, path in paths.items() if len(path) > 1]
         self.used_up = [column for _, column in self.whole] + ignored
+        self.is_one_to_one = not self.nested and not ignored and len(set(self.used_up)) == len(self.used_up)
+        """Whether each field has a whole column to itself."""
         self.converters = [(field, convert) for field, convert in fields.CONVERTERS.items() if field in paths]
         own = {field for field, column in self.whole if names.rank(field, column) == 0}
         self.is_ours = own >= {"prompt", "input"} and bool(own & {"sequence_number", "expected_response"})

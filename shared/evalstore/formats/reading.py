@@ -60,6 +60,7 @@ class Reading:
         """How many rows there may be if they are blank."""
         self.size = 0
         """The file's bytes, without gzip."""
+        self.content_bytes = 0
         self.report = ReadReport()
         self.attachments: list[Attachment] = []
         self.problems: list[Problem] = []

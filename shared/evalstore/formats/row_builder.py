@@ -1,5 +1,7 @@
 """Makes a valid row, in canonical form, of each record."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from pydantic.alias_generators import to_camel
@@ -14,12 +16,16 @@ from evalstore.formats.seen_keys import SeenKeys
 from evalstore.rows import JSON_FIELDS, Row
 
 _POSITION = {field: position for position, field in enumerate(Row._fields)}
+_PROMPT, _KEY = _POSITION["prompt"], _POSITION["key"]
+_EMPTY: list[Any] = [None] * len(Row._fields)
+_new_row: Callable[[list[Any]], Row] = partial(tuple.__new__, Row)
 
 
 class RowBuilder:
     def __init__(self, reading: Reading, mapping: Mapping) -> None:
         self._reading = reading
         self._mapping = mapping
+        self._max_depth, self._max_bytes = reading.limits.json_max_depth, reading.limits.example_max_bytes
         self._keys = SeenKeys()
         self._field: str | None = None
         """The field in hand, for a fault to be blamed on."""
@@ -31,20 +37,25 @@ class RowBuilder:
             return None
         try:
             values = self._values(record, self._mapping.plan(record, line), line)
-            row = self._row(values)
+            row = self._stored_fields(values)
         except json_values.PARSE_ERRORS as error:
             field = self._field and to_camel(self._field)
             self._reading.problem(f"The {field or 'example'} {json_values.explain(error)}.", line, field)
             return None
-        if row.prompt is None:
+        if row[_PROMPT] is None:
             self._without_prompt(values, line)
-        elif self._is_storable(row, line) and (row.key is None or self._has_good_key(row.key, line)):
-            return row
+        elif self._is_storable(row, line) and (row[_KEY] is None or self._has_good_key(row[_KEY], line)):
+            return _new_row(row)
         return None
 
     def _values(self, record: Record, plan: Plan, line: int) -> dict[str, Any]:
         self._field = None
-        values = self._take(record, plan)
+        if plan.is_one_to_one:
+            values = {}
+            for field, column in plan.whole:
+                values[field] = record.pop(column)
+        else:
+            values = self._take(record, plan)
         if "context" in values and self._reading.tabular and isinstance(values["context"], str):
             values["context"] = cells.context_from_cell(values["context"])
         for field, convert in plan.converters:
@@ -52,7 +63,8 @@ class RowBuilder:
             values[field] = convert(values.get(field))
         prompt, expected = values.get("prompt"), values.get("expected_response")
         if type(prompt) is str and (type(expected) is str or expected is None) and plan.is_plain:
-            values["prompt"], values["expected_response"] = fields.text(prompt), fields.text(expected)
+            values["prompt"] = prompt if prompt and not prompt.isspace() else None
+            values["expected_response"] = expected if expected and not expected.isspace() else None
         else:
             self._field = "input"
             Exchange(values, record, plan, self._reading, self._mapping, line).settle()
@@ -78,7 +90,7 @@ class RowBuilder:
 
     def _keep_as_metadata(self, loose: Record, values: dict[str, Any]) -> None:
         self._field = "metadata"
-        if self._reading.tabular:
+        if self._reading.tabular and not all(loose.values()):
             loose = {column: value for column, value in loose.items() if value not in ("", None)}
         if not loose.keys() <= self._mapping.loose.keys():
             self._mapping.loose.update(dict.fromkeys(loose))
@@ -86,17 +98,18 @@ class RowBuilder:
             values["metadata"] = loose
             return
         for column, value in loose.items():
-            if metadata.setdefault(column, value) != value:
+            kept = metadata.setdefault(column, value)
+            if kept != value and _spelling(kept) != _spelling(value):
                 raise ValueError(f"and the column {column!r} give it different values; rename one")
 
-    def _row(self, values: dict[str, Any]) -> Row:
-        row: list[Any] = [None] * len(_POSITION)
+    def _stored_fields(self, values: dict[str, Any]) -> list[Any]:
+        row = _EMPTY.copy()
         for field, value in values.items():
             if field in JSON_FIELDS:
                 self._field = field
-                value = json_values.as_stored(value, self._reading.limits.json_max_depth) if value else None
+                value = json_values.as_stored(value, self._max_depth) if value else None
             row[_POSITION[field]] = value
-        return Row._make(row)
+        return row
 
     def _without_prompt(self, values: dict[str, Any], line: int) -> None:
         # A sheet's rows are often numbered further down than they are filled.
@@ -108,7 +121,7 @@ class RowBuilder:
             prompt = f"prompt ({chosen!r})" if chosen else "prompt"
             self._reading.problem(f"The {prompt} is missing or blank, but the rest is not.", line, "prompt")
 
-    def _is_storable(self, row: Row, line: int) -> bool:
+    def _is_storable(self, row: list[Any], line: int) -> bool:
         text = "".join(filter(None, row[1:]))
         try:
             size = len(text) if text.isascii() else len(text.encode())
@@ -116,13 +129,14 @@ class RowBuilder:
             size = None
         if size is None or "\0" in text:
             self._blame_bad_text(row, line)
-        elif size > self._reading.limits.example_max_bytes:
+        elif size > self._max_bytes:
             self._reading.problem(self._reading.example_too_large, line)
         else:
+            self._reading.content_bytes += size
             return True
         return False
 
-    def _blame_bad_text(self, row: Row, line: int) -> None:
+    def _blame_bad_text(self, row: list[Any], line: int) -> None:
         for field, text in zip(map(to_camel, Row._fields[1:]), row[1:], strict=True):
             try:
                 exact_json.check_storable(text, 0)
@@ -140,3 +154,8 @@ class RowBuilder:
             return True
         reading.problem(f"{fault} If this column is not a key, leave keyField empty.", line, "key")
         return False
+
+
+def _spelling(value: Any) -> str:
+    """Equal for equal values that hold fractions, which compare only by identity."""
+    return json_values.as_written([value])

@@ -11,6 +11,7 @@ from evalstore.formats.readers import dialects, table
 from evalstore.formats.readers.text import TextFile
 from evalstore.formats.reading import Reading, Records
 
+_AFTER_APOSTROPHE = chr(ord("'") + 1)
 _STRAY_QUOTE = "expected after"
 _REMOVED = "Removed the apostrophe that an export puts before a formula-like cell"
 _KEPT = "Kept an apostrophe before a formula-like cell; if an export put it there, pass escape=true"
@@ -56,7 +57,8 @@ class _Parser:
         )
 
     def _lines(self) -> Iterator[str]:
-        while line := self._text.readline(self._room + 1):
+        readline = self._text.readline
+        while line := readline(self._room + 1):
             self._room -= len(line)
             if self._room < 0:
                 message = f"{self._reading.example_too_large} Is a quotation mark left unclosed?"
@@ -140,8 +142,9 @@ def _ragged(count: int, width: int) -> str:
 def _without_apostrophes(rows: table.Rows, reading: Reading, *, is_export: bool) -> table.Rows:
     """Where the file only may be an export, the apostrophes stay and are pointed out."""
     for line, row in rows:
-        for position, cell in enumerate(row):
-            if cell[:1] == "'" and cells.needs_apostrophe(cell[1:]):
-                row[position] = cell[1:] if is_export else cell
-                reading.count(_REMOVED if is_export else _KEPT, line)
+        if min(row) < _AFTER_APOSTROPHE:
+            for position, cell in enumerate(row):
+                if cell.startswith("'") and cells.needs_apostrophe(cell[1:]):
+                    row[position] = cell[1:] if is_export else cell
+                    reading.count(_REMOVED if is_export else _KEPT, line)
         yield line, row

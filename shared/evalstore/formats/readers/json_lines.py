@@ -25,7 +25,7 @@ def read(file: TextFile, reading: Reading) -> Records:
                 reading.skip_blank_row()
                 continue
             try:
-                record = json_values.DECODER.decode(content)
+                record = json_values.parse(content)
             except json_values.PARSE_ERRORS as error:
                 place = f", at column {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else ""
                 reading.problem(f"The line {json_values.explain(error)}{place}.", line)

@@ -10,7 +10,7 @@ import pyarrow
 import pyarrow.parquet
 
 from evalstore.formats import names
-from evalstore.formats.json_values import Number
+from evalstore.formats.json_values import number
 from evalstore.formats.reading import Reading, Records
 
 _BATCH_BYTES = 2**25
@@ -111,7 +111,7 @@ def _plain(value: Any, line: int, reading: Reading) -> Any:
             reading.count("Read NaN as no value", line)
             return None
         case float() if math.isfinite(value):
-            return Number(repr(value))
+            return number(repr(value))
         case list():
             return [_plain(item, line, reading) for item in value]
         case dict():

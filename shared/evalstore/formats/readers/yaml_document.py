@@ -208,5 +208,5 @@ def _is_metadata(name: str | None) -> bool:
 def _typed(text: str) -> Any:
     """JSON's numbers and booleans. `NO`, `007`, `1:30` and dates stay text."""
     if number := _NUMBER.fullmatch(text):
-        return json_values.Number(text) if number.lastindex else int(text)
+        return json_values.number(text) if number.lastindex else int(text)
     return _BOOLEANS.get(text, text)
