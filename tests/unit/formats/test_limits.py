@@ -137,7 +137,10 @@ def test_an_endless_list_of_tiny_values_is_refused_long_before_the_size_limit(re
     assert "250,000 values" in refuse(gzipped(start, b"1,", 40)).message
 
 
-@pytest.mark.parametrize(("start", "row"), [(b"prompt\n", b"a\n"), (b"", b'{"prompt":1}\n')])
+@pytest.mark.parametrize(
+    ("start", "row"),
+    [(b"prompt\n", b"a\n"), (b"", b'{"prompt":1}\n'), (b"[", rb'{"prompt":"\"{\\"},'), (b"", b"- prompt: a\n")],
+)
 def test_far_too_many_rows_are_refused_before_any_is_read(tmp_path, start, row):
     (path := tmp_path / "upload").write_bytes(start + row * 1_100_000)
 
@@ -147,3 +150,9 @@ def test_far_too_many_rows_are_refused_before_any_is_read(tmp_path, start, row):
 
 def test_lines_within_a_cell_are_not_counted_as_rows(read):
     assert len(read('prompt\n"' + "a\n" * 1_100_000 + '"\n', limits={"dataset_max_examples": 1}).rows) == 1
+
+
+def test_braces_within_an_example_are_not_counted_as_rows(read):
+    example = {"prompt": '\\"{}' * 1_100_000, "metadata": {"empty": [{}] * 1_100_000}}
+
+    assert len(read(json.dumps([example]), limits={"dataset_max_examples": 1, "example_max_bytes": 10**8}).rows) == 1

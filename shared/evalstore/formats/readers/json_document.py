@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any, TextIO
 
 from evalstore.errors import ImportInvalid
@@ -13,16 +14,34 @@ from evalstore.formats.readers.text import TextFile
 from evalstore.formats.reading import Reading, Records
 
 _NOT_WHITESPACE = re.compile(r"[^ \t\r\n]")
+_BRACE = re.compile("[{}]")
+_DEPTH_CHANGE = {"{": 1, "}": -1}
 # This near the end of the buffer, a value or a fault may be only a token that is cut in two.
 _LONGEST_TOKEN = len("\\ud83d\\ude00")
 
 
 def read(file: TextFile, reading: Reading) -> Records:
     reading.unit = "item"
+    if file.head.lstrip().startswith("["):
+        file.check_row_count(_outermost_objects, one_per_row="{")
     with file.open() as text:
         cursor = _Cursor(text, reading)
         while cursor.peek():
             yield from documents.read(cursor, reading)
+
+
+def _outermost_objects(text: TextIO) -> Iterator[object]:
+    """Counts by braces alone, in a tenth of the time that parsing takes."""
+    depth, is_in_string, escape = 0, False, ""
+    while chunk := text.read(CHUNK_SIZE):
+        chunk = (escape + chunk).replace("\\\\", "").replace('\\"', "")
+        escape = "\\" * chunk.endswith("\\")
+        pieces = chunk.split('"')
+        braces = _BRACE.findall("".join(pieces[is_in_string::2]))
+        is_in_string ^= len(pieces) % 2 == 0
+        depths = list(accumulate(map(_DEPTH_CHANGE.__getitem__, braces), initial=depth))
+        depth = depths[-1]
+        yield from range(depths[1:].count(0))
 
 
 class _Cursor:

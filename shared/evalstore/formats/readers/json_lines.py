@@ -1,19 +1,16 @@
 """Reads JSON Lines."""
 
 import json
-from collections.abc import Iterator
 from functools import partial
-from typing import TextIO
 
 from evalstore.formats import json_values
-from evalstore.formats.readers.packing import CHUNK_SIZE
-from evalstore.formats.readers.text import TextFile
+from evalstore.formats.readers.text import TextFile, lines_starting
 from evalstore.formats.reading import Reading, Records
 
 
 def read(file: TextFile, reading: Reading) -> Records:
     max_size = reading.max_record_size
-    file.check_row_count(_records_begun)
+    file.check_row_count(partial(lines_starting, "{"))
     with file.open() as text:
         for line, content in enumerate(iter(partial(text.readline, max_size), ""), 1):
             while content[-1] not in "\r\n" and (more := text.readline(max_size)):
@@ -31,7 +28,3 @@ def read(file: TextFile, reading: Reading) -> Records:
                 reading.problem(f"The line {json_values.explain(error)}{place}.", line)
             else:
                 yield line, record
-
-
-def _records_begun(text: TextIO) -> Iterator[str]:
-    return (line for line in iter(partial(text.readline, CHUNK_SIZE), "") if line[0] == "{")

@@ -1,6 +1,5 @@
 """Opens gzip and zip files, once it is certain that they unpack to no more than the limit."""
 
-import gzip
 import os
 import shutil
 import struct
@@ -12,6 +11,8 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, cast
+
+from isal import igzip, igzip_lib
 
 from evalstore.formats.reading import Reading
 
@@ -37,14 +38,14 @@ def unpacker(path: Path, reading: Reading) -> OpenBytes:
         return lambda: path.open("rb")
     # Unpacking is many times quicker than parsing, so a first pass refuses a bomb soonest.
     try:
-        with gzip.open(path) as file:
+        with igzip.open(path) as file:
             while file.read(CHUNK_SIZE):
                 reading.size = file.tell()
                 if reading.size > reading.limits.import_max_bytes:
                     raise reading.too_many_bytes()
-    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+    except (igzip.BadGzipFile, igzip_lib.IsalError, EOFError) as error:
         raise reading.refusal(f"The gzip file is damaged or cut short ({error}).") from None
-    return lambda: cast("IO[bytes]", gzip.open(path))
+    return lambda: cast("IO[bytes]", igzip.open(path))
 
 
 @contextmanager
@@ -55,7 +56,7 @@ def plain_file(path: Path) -> Iterator[Path]:
         return
     with tempfile.TemporaryDirectory(prefix="evalstore-") as folder:
         plain = Path(folder, "unpacked")
-        with gzip.open(path) as source, plain.open("wb") as copy:
+        with igzip.open(path) as source, plain.open("wb") as copy:
             shutil.copyfileobj(source, copy)
         yield plain
 

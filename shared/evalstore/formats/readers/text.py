@@ -9,7 +9,7 @@ from typing import TextIO
 
 import webencodings
 
-from evalstore.formats.readers.packing import OpenBytes
+from evalstore.formats.readers.packing import CHUNK_SIZE, OpenBytes
 from evalstore.formats.reading import Reading
 
 _HEAD_SIZE = 2**18
@@ -31,10 +31,10 @@ class TextFile:
         if "\0" in head[:4]:
             raise reading.refusal("This is not UTF-8 text. If it is UTF-16, set charset=utf-16le.", 1)
 
-    def check_row_count(self, rows_in: Callable[[TextIO], Iterator[object]]) -> None:
+    def check_row_count(self, rows_in: Callable[[TextIO], Iterator[object]], one_per_row: str = "\n") -> None:
         """Counting rows is many times quicker than reading them, so count first if there may be too many."""
         most = self._reading.max_rows + _ROWS_ABOVE_THE_EXAMPLES
-        if 2 * self.head.count("\n") * self._reading.size > most * min(self._reading.size, _HEAD_SIZE):
+        if 2 * self.head.count(one_per_row) * self._reading.size > most * min(self._reading.size, _HEAD_SIZE):
             with self.open() as text:
                 if next(islice(rows_in(text), most, None), None) is not None:
                     raise self._reading.too_many_rows()
@@ -69,3 +69,7 @@ class TextFile:
                     break
                 line += piece.endswith(("\n", "\r"))
         return line
+
+
+def lines_starting(start: str, text: TextIO) -> Iterator[str]:
+    return (line for line in iter(partial(text.readline, CHUNK_SIZE), "") if line.startswith(start))

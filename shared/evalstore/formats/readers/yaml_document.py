@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple, TextIO
 
 import yaml
@@ -9,7 +10,7 @@ import yaml
 from evalstore.errors import ImportInvalid, TooLarge
 from evalstore.formats import json_values, names
 from evalstore.formats.readers import documents
-from evalstore.formats.readers.text import TextFile
+from evalstore.formats.readers.text import TextFile, lines_starting
 from evalstore.formats.reading import MAX_VALUES, TOO_DEEP, TOO_MANY_VALUES, Reading, Records
 
 _NULLS = frozenset({"null", "Null", "NULL", "~"})
@@ -33,6 +34,7 @@ class _Anchor(NamedTuple):
 
 
 def read(file: TextFile, reading: Reading) -> Records:
+    file.check_row_count(partial(lines_starting, "- "))
     with file.open() as text:
         try:
             cursor = _Cursor(text, reading)
