@@ -92,8 +92,8 @@ return (a.prompt, a.expected_response, a.key, a.input, a.accepted_responses, a.c
 -- What filters match. With the dataset's id as its root, one index look-up finds one dataset's matches.
 create function filter_document(dataset_id uuid, metadata text, tags text) returns jsonb
 language sql immutable parallel safe
-return ('{"' || dataset_id::text || '":{"m":' || coalesce(metadata, 'null')
-    || ',"t":' || coalesce(tags, 'null') || '}}')::jsonb;
+return ('{"' || dataset_id::text || '":{"m":' || coalesce(metadata, '{}')
+    || coalesce(',"t":' || tags, '') || '}}')::jsonb;
 
 -- Statistics are stale straight after an import, so plans must not depend on them. Each index is therefore
 -- partial, even where its condition always holds, and only the queries meant to use it state that condition.
