@@ -8,7 +8,7 @@ run: .venv/.runtime  ## Start evalstore and its servers. Pass options as ARGS="-
 	@exec $(BIN)/evalstore up $(ARGS)
 
 test: .venv/.development  ## Run the tests against real servers.
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 check: .venv/.development  ## Lint, check types and check the layers.
 	$(BIN)/ruff check .
