@@ -43,8 +43,8 @@ async def per_second(work, clients=16, duration=4):
 
 
 class Bench:
-    def __init__(self, up, http, folder, size):
-        self.up, self.http, self.folder, self.size = up, http, folder, size
+    def __init__(self, up, http, folder, size, kind):
+        self.up, self.http, self.folder, self.size, self.kind = up, http, folder, size, kind
         self.connection = up.connection
         self._filled = None
 
@@ -56,6 +56,13 @@ class Bench:
             body = await response.read()
             assert response.ok, body
             return body
+
+    async def drain(self, path, **options):
+        """Download without keeping."""
+        async with self.request("GET", path, **options) as response:
+            assert response.ok, await response.read()
+            async for _ in response.content.iter_any():
+                pass
 
     async def data(self, method, path, **options):
         return json.loads(await self.fetch(method, path, **options))["data"]
@@ -69,7 +76,7 @@ class Bench:
 
     def file(self, format):
         path = self.folder / f"examples.{format}"
-        return path if path.exists() else write_file(path, self.size)
+        return path if path.exists() else write_file(path, self.size, self.kind)
 
     async def dataset(self):
         """The path of a new, empty dataset."""
@@ -88,6 +95,12 @@ class Bench:
                 return dataset
             self._filled = dataset
         return self._filled
+
+    async def crowd(self, count):
+        """Other teams' datasets, of 100 examples each."""
+        path = write_file(self.folder / "neighbour.csv", 100, self.kind)
+        for _ in range(count):
+            await self.import_(await self.dataset(), path)
 
     @contextmanager
     def peak_memory(self):
@@ -110,7 +123,7 @@ class Bench:
 
 
 @asynccontextmanager
-async def open_bench(up, folder, size):
+async def open_bench(up, folder, size, kind="plain"):
     headers = {"Authorization": f"Bearer {up.connection['token']}"}
     async with aiohttp.ClientSession(headers=headers, timeout=aiohttp.ClientTimeout(total=None)) as http:
-        yield Bench(up, http, folder, size)
+        yield Bench(up, http, folder, size, kind)

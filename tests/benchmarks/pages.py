@@ -1,17 +1,34 @@
 """The web app's pages, and the parts that follow a page, for a signed-in browser."""
 
 import json
+import random
 from functools import partial
 
 import aiohttp
 
 from tests.benchmarks.harness import median, report
 from tests.benchmarks.rows import RARE_TOPIC, RARE_WORD
+from tests.scripted_agents import openai_agent
+
+
+async def two_runs(bench, dataset):
+    """Of up to 5,000 examples, by an agent whose answers differ each time."""
+
+    async def answer(_):
+        return " ".join(random.choices(["the", "a", "so,", "and,", "café"], k=20))
+
+    chosen = {"language": "fr", "difficulty": 1} if bench.size <= 100_000 else {"topic": RARE_TOPIC, "difficulty": 1}
+    request = {"datasetId": dataset.rpartition("/")[2], "targetAgent": "Shown", "filter": chosen, "wait": True}
+    async with openai_agent(answer) as agent:
+        await bench.fetch("PUT", "/agents/Shown", json=agent.registration)
+        request["evaluators"] = ["exact_match", "levenshtein"]
+        return [(await bench.data("POST", "/runs", json=request))["id"] for _ in range(2)]
 
 
 async def measure(bench):
     url, dataset = bench.connection["url"], await bench.filled()
     (example,) = await bench.data("GET", f"{dataset}/examples", params={"pageSize": 1})
+    baseline, run = await two_runs(bench, dataset)
     async with aiohttp.ClientSession(url, cookie_jar=aiohttp.CookieJar(unsafe=True)) as browser:
 
         async def show(path, query):
@@ -34,6 +51,11 @@ async def measure(bench):
             ("Releases", f"{dataset}/releases", {}),
             ("Check", f"{dataset}/check", {}),
             ("Runs", "/runs", {}),
+            ("A run", f"/runs/{run}", {}),
+            ("A run, with a trial open", f"/runs/{run}", {"example": example["id"]}),
+            ("Two runs compared", f"/runs/{run}/compare", {"baseline": baseline}),
+            ("Agents", "/agents", {}),
+            ("Tokens", "/tokens", {}),
             ("Part: the editor", f"{dataset}/panel", {"example": example["id"]}),
             ("Part: the changes of the whole import", f"{dataset}/changes", {}),
             ("Part: groups by topic", f"{dataset}/groups", {"by": "topic"}),

@@ -16,10 +16,10 @@ FORMATS = ["csv", "jsonl", "json"]
 async def bare_copy(bench):
     """The file's rows, by csv.reader and binary COPY, into a table with a primary key and nothing else."""
     connection = await asyncpg.connect(bench.connection["databaseUrl"])
-    await connection.execute("create table bare (n bigint primary key, prompt text, answer text, metadata jsonb)")
     with bench.file("csv").open(encoding="utf-8", newline="") as file:
         reader = csv.reader(file)
-        next(reader)
+        columns = (f"{name} {'jsonb' if name in ('metadata', 'input') else 'text'}" for name in next(reader)[1:])
+        await connection.execute(f"create table bare (n bigint primary key, {', '.join(columns)})")
         elapsed = await seconds(
             connection.copy_records_to_table("bare", records=((int(n), *rest) for n, *rest in reader))
         )
