@@ -65,6 +65,19 @@ async def test_an_edit_changes_only_what_was_edited(page, api, dataset):
     assert {name: saved[name] for name in untouched} == untouched
 
 
+async def test_editing_one_passage_keeps_an_empty_one_beside_it(page, api, dataset):
+    example = await api.add(dataset, "Why?", context=["First", "", "Third", "Fourth"])
+    await visit(page, dataset, f"?example={example['id']}")
+
+    await field(page, "Passage 1").fill("Edited")
+    await field(page, "Passage 4").fill("")
+    await button(page, "Add passage").click()
+    await button(page, "Save").click()
+    await told(page, "Saved")
+
+    assert (await api.examples(dataset))[0]["context"] == ["Edited", "", "Third"]
+
+
 async def test_a_conflicting_edit_is_shown_and_nothing_is_lost(page, api, dataset):
     page.refusals = [409]
     chat = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello"}]

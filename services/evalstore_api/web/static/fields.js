@@ -33,7 +33,7 @@ function controlsOf(root) {
 function jsonOf(controls) {
   const [control] = controls;
   if (control.dataset.type === "item") {
-    const kept = controls.filter((each) => (each.type === "checkbox" ? each.checked : each.value));
+    const kept = controls.filter((each) => (each.type === "checkbox" ? each.checked : each.value || wasEmpty(each)));
     return JSON.stringify(kept.map(textOf));
   }
   if (control.type === "checkbox") return String(control.checked);
@@ -42,6 +42,9 @@ function jsonOf(controls) {
   if (control.type === "number") return String(control.valueAsNumber);
   return JSON.stringify(control.dataset.type === "list" ? commaList(control.value) : textOf(control));
 }
+
+/** An item that is stored as empty text stays. One that the user emptied, or added and left empty, does not. */
+const wasEmpty = (control) => control.defaultValue === "" && !("added" in control.dataset);
 
 function checkedJson(control) {
   const text = control.value.trim() || "null";
