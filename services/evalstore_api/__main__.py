@@ -2,4 +2,4 @@ from evalstore_api.app import running
 from evalstore_api.settings import ApiSettings
 from evalstore_runtime.process import run_process
 
-run_process(ApiSettings, running)
+run_process("evalstore-api", ApiSettings, running)

@@ -5,18 +5,22 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 from pydantic import BaseModel
 
 from evalstore.models.tokens import Role
 from evalstore_api import receipts
 from evalstore_api.bell import Bell
+from evalstore_api.capacity import Capacity
 from evalstore_api.database import Connection, Database
 from evalstore_api.files.store import ArtifactStore
 from evalstore_api.outbox import Outbox
 from evalstore_api.settings import ApiSettings
+from evalstore_api.tokens.provider import Provider
 from evalstore_api.turnstile import Turnstile
 from evalstore_runtime.broker import Broker
+from evalstore_runtime.rpc import RpcClient
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,10 +28,15 @@ class Services:
     operations: Mapping[str, Any]
     """By name."""
     settings: ApiSettings
+    installation: UUID
     database: Database
     outbox: Outbox
+    broker: Broker
+    rpc: RpcClient
     mesh: Broker | None
     store: ArtifactStore
+    provider: Provider | None
+    capacity: Capacity
     turnstile: Turnstile
     sweep_due: Bell
     generation_changed: Bell
@@ -39,6 +48,8 @@ class Caller:
     id: str
     name: str
     role: Role
+    vouched_until: float | None = None
+    """Set if the OIDC provider vouches for the caller: when its token expires, in Unix time."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +79,13 @@ class Call:
 
     def transaction(self, *, dry_run: bool = False) -> AbstractAsyncContextManager[Connection]:
         return self.services.database.transaction(dry_run=dry_run)
+
+    async def require_first_attempt(self) -> None:
+        """For a write with an effect outside the database, which a repeat could not roll back."""
+        if self.attempt:
+            async with self.connection() as connection:
+                if await receipts.find(connection, self.attempt):
+                    raise receipts.AlreadyDone
 
     async def remember(self, tx: Connection, receipt: BaseModel | None = None) -> None:
         """Every write calls this in its transaction, with its reply or with the ids to rebuild it from."""

@@ -6,6 +6,7 @@ from evalstore_api.agents import operations as agents
 from evalstore_api.datasets import copying
 from evalstore_api.datasets import operations as datasets
 from evalstore_api.dead_letters import operations as dead_letters
+from evalstore_api.doctor import operations as doctor
 from evalstore_api.examples import listing
 from evalstore_api.examples import operations as examples
 from evalstore_api.exports import operations as exports
@@ -37,6 +38,7 @@ _MODULES = (
     agents,
     tokens,
     dead_letters,
+    doctor,
 )
 
 OPERATIONS: dict[str, Operation[Any, Any]] = {

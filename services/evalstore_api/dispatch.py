@@ -6,7 +6,6 @@ import logging
 from typing import Any
 
 import msgspec
-from prometheus_client import Counter
 
 from evalstore.errors import EvalstoreError, Forbidden, Unavailable
 from evalstore.models.base import Request
@@ -19,8 +18,6 @@ log = logging.getLogger(__name__)
 
 _DEADLINE_SECONDS = 120
 _SLOW_DEADLINE_SECONDS = 3600
-
-REQUESTS = Counter("evalstore_requests", "Requests answered.", ["operation", "status"])
 
 
 def authorize(operation: Operation[Any, Any], caller: Caller) -> None:

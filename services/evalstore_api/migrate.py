@@ -22,15 +22,20 @@ def _report_wait(attempt: tenacity.RetryCallState) -> None:
     cause = error.__cause__ if error else None
     if isinstance(cause, _MISCONFIGURATIONS):
         raise SystemExit(f"PostgreSQL refuses EVAL_DATABASE_URL: {cause}.")
+    if isinstance(cause, asyncpg.ClientConfigurationError):  # Its text may quote the URL.
+        raise SystemExit("EVAL_DATABASE_URL has an option, such as sslmode, with a value that cannot be used.")
     if cause and attempt.attempt_number % 50 == 1:
         log.warning("waiting for the database", extra={"error": describe(cause)})
 
 
-@tenacity.retry(
+waiting_for_database = tenacity.retry(
     retry=tenacity.retry_if_exception_type(Unavailable),
     wait=tenacity.wait_random(0.1, 0.3),
     before_sleep=_report_wait,
 )
+
+
+@waiting_for_database
 async def migrate(database: Database) -> UUID:
     """Wait for the database, migrate it, and return the installation's id."""
     migrations = {path.name: path for path in files("evalstore_api").joinpath("migrations").iterdir()}

@@ -48,6 +48,10 @@ class Operation(Generic[Input, Output]):
     def is_write(self) -> bool:
         return self.method != "GET"
 
+    def may_take_long(self, request: Input) -> bool:
+        """One that can wait for a job is slow only when it is asked to."""
+        return self.slow and getattr(request, "wait", True)
+
     def status_of(self, request: Input, reply: object) -> int:
         if reply is None:
             return 204

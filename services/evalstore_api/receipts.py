@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 
 from evalstore.errors import IdempotencyKeyReused
-from evalstore_api.database import Connection, Database
+from evalstore_api.database import Connection
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,9 +62,20 @@ async def find(connection: Connection, attempt: Attempt) -> str | None:
     return receipt
 
 
-async def prune(database: Database) -> None:
-    async with database.connection() as connection:
-        await connection.execute("delete from receipts where created_at < now() - interval '24 hours'")
+async def prune(connection: Connection, *, most: int) -> int:
+    # The lock keeps a receipt that is just being replaced from being taken for the old one.
+    count: int = await connection.fetchval(
+        """
+        with pruned as (
+            delete from receipts where ctid = any(array(
+                select ctid from receipts where created_at < now() - interval '24 hours'
+                limit $1 for update skip locked))
+            returning 1)
+        select count(*) from pruned
+        """,
+        most,
+    )
+    return count
 
 
 def _hash(text: str) -> bytes:

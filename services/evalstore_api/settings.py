@@ -1,21 +1,40 @@
+import json
 from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic_settings import NoDecode
 
 from evalstore.limits import Limits
-from evalstore_runtime.settings import AmqpUrl, ProcessSettings, url_with_scheme
+from evalstore.models.base import NonBlank
+from evalstore.models.tokens import Role
+from evalstore_runtime.settings import AmqpUrl, BucketName, HttpUrl, ProcessSettings, url_with_scheme
 
 LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
 
 
+def is_tamperproof(url: str) -> bool:
+    return url.startswith("https://") or urlsplit(url).hostname in LOOPBACK_HOSTS
+
+
 class ApiSettings(ProcessSettings, Limits):
     port: int = Field(3000, ge=0, le=65535)
-    database_url: Annotated[str, url_with_scheme("postgresql", "postgres")] = Field(repr=False)
+    database_url: Annotated[str, url_with_scheme("postgresql", "postgres", needs_host=False)] = Field(repr=False)
     database_pool_size: int = Field(20, ge=8)
-    admin_token: str = Field(repr=False)
+    admin_token: NonBlank = Field(repr=False)
     no_auth: bool = False
     mesh_amqp_url: AmqpUrl | None = Field(None, repr=False)
     mesh_namespace: str = "default"
+
+    oidc_issuer: HttpUrl | None = None
+    oidc_audience: NonBlank | None = None
+    oidc_role_claim: NonBlank = "roles"
+    oidc_roles: Annotated[dict[str, Role] | None, NoDecode] = None
+
+    max_requests: PositiveInt = 1024
+    max_slow_requests: PositiveInt = 256
+    max_buffered_bytes: PositiveInt = 128_000_000
+    max_spooled_bytes: PositiveInt = 4_000_000_000
 
     dataset_gen_agent: str = "Orchestrator"
     dataset_gen_timeout: PositiveFloat = 180
@@ -23,16 +42,36 @@ class ApiSettings(ProcessSettings, Limits):
     dataset_gen_parallel_batches: PositiveInt = 10
 
     artifact_scope: Literal["namespace", "app", "custom"] = "namespace"
-    mesh_bucket_name: str | None = None
+    mesh_bucket_name: BucketName | None = None
     run_stall_timeout: PositiveFloat = 300
 
     import_memory_bytes: PositiveInt = 2_000_000_000
     lock_timeout: PositiveFloat = 10
     upload_expiry: PositiveInt = 900
     sweep_interval: PositiveFloat = 30
+    outbox_retention: PositiveFloat = 7 * 86_400
+
+    @field_validator("oidc_roles", mode="before")
+    @classmethod
+    def _parse_roles(cls, roles: object) -> object:
+        try:
+            return json.loads(roles) if isinstance(roles, str) else roles
+        except ValueError:
+            raise ValueError('must be a JSON object of names and their roles, such as {"ml-team": "editor"}') from None
 
     @model_validator(mode="after")
     def _keep_no_auth_local(self) -> Self:
         if self.no_auth and self.host not in LOOPBACK_HOSTS:
             raise ValueError("EVAL_NO_AUTH is for one person's machine, so EVAL_HOST must be 127.0.0.1")
+        return self
+
+    @model_validator(mode="after")
+    def _require_a_whole_provider(self) -> Self:
+        if not self.oidc_issuer:
+            if self.oidc_audience or self.oidc_roles:
+                raise ValueError("EVAL_OIDC_AUDIENCE and EVAL_OIDC_ROLES need EVAL_OIDC_ISSUER")
+        elif not self.oidc_audience:
+            raise ValueError("EVAL_OIDC_ISSUER needs EVAL_OIDC_AUDIENCE, or any other service's tokens would do here")
+        elif not is_tamperproof(self.oidc_issuer):
+            raise ValueError("EVAL_OIDC_ISSUER must start with https://, since its keys decide who may call")
         return self

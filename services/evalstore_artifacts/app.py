@@ -7,6 +7,7 @@ from aiohttp import web
 
 from evalstore_artifacts.bucket import open_bucket
 from evalstore_artifacts.copies import Copies
+from evalstore_artifacts.inspection import Inspection
 from evalstore_artifacts.operations import Operations
 from evalstore_artifacts.settings import ArtifactSettings
 from evalstore_runtime.broker import Broker
@@ -22,10 +23,12 @@ async def running(settings: ArtifactSettings) -> AsyncIterator[int]:
     async with open_bucket(settings) as bucket:
         broker = Broker(settings.amqp_url, "private")
         operations = Operations(bucket, settings.example_artifact_allowed_mime)
-        copies = Copies(bucket, bucket.sibling(settings.mesh_bucket_name) if settings.mesh_bucket_name else None)
-        serve_rpc(broker, {**operations.handlers(), **copies.handlers()}, concurrency=_CONCURRENCY)
+        mesh_bucket = bucket.sibling(settings.mesh_bucket_name) if settings.mesh_bucket_name else None
+        copies, inspection = Copies(bucket, mesh_bucket), Inspection(bucket, mesh_bucket)
+        handlers = {**operations.handlers(), **copies.handlers(), **inspection.handlers()}
+        serve_rpc(broker, handlers, concurrency=_CONCURRENCY)
 
         probes = web.Application()
         probes.add_routes(probe_routes({"broker": broker.is_connected, "s3": bucket.is_reachable}))
-        async with broker.running(), serving_http(probes, settings) as port:
+        async with serving_http(probes, settings) as port, broker.running():
             yield port

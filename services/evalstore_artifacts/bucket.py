@@ -12,6 +12,7 @@ import aioboto3
 import aiohttp
 from aiobotocore.config import AioConfig
 from botocore.exceptions import BotoCoreError, ClientError
+from prometheus_client import Counter
 
 from evalstore.errors import ArtifactServiceUnavailable, Invalid
 from evalstore_artifacts.settings import ArtifactSettings
@@ -25,6 +26,8 @@ _CHUNK_BYTES = 256 * 1024
 _CONTENT_TYPE = "application/octet-stream"
 _END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 
+_FAILURES = Counter("evalstore_s3_failures", "Requests that S3 storage refused or did not answer.")
+
 
 class Bucket:
     def __init__(self, client: S3Client, name: str) -> None:
@@ -36,8 +39,21 @@ class Bucket:
         return Bucket(self._client, name)
 
     async def is_reachable(self) -> bool:
-        await self._client.head_bucket(Bucket=self._name)
+        with _as_our_errors():
+            await self._client.head_bucket(Bucket=self._name)
         return True
+
+    async def sizes(self, prefix: str, *, after: str, most: int) -> dict[str, int]:
+        """Of the first objects whose keys follow `prefix + after`, by key without the prefix. Empty at the end."""
+        with _as_our_errors():
+            pages = self._client.get_paginator("list_objects_v2").paginate(
+                Bucket=self._name, Prefix=prefix, StartAfter=prefix + after, PaginationConfig={"PageSize": most}
+            )
+            # S3 may send an empty page that is not the last.
+            async for page in pages:
+                if items := page.get("Contents"):
+                    return {item["Key"].removeprefix(prefix): item["Size"] for item in items}
+        return {}
 
     async def grant_upload(self, key: str, *, size: int, content_hash: str, seconds: int) -> Grant:
         """The signature covers the size and the checksum, so S3 refuses any other bytes."""
@@ -128,4 +144,5 @@ def _as_our_errors() -> Iterator[None]:
 
 
 def _unavailable(cause: str) -> ArtifactServiceUnavailable:
+    _FAILURES.inc()
     return ArtifactServiceUnavailable(f"S3 storage did not serve the request ({cause}). Try again shortly.")

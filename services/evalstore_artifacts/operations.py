@@ -26,7 +26,7 @@ def staging_key(installation: UUID, object_id: UUID | str) -> str:
     return f"{installation}/staging/{object_id}"
 
 
-def final_key(installation: UUID, object_id: UUID) -> str:
+def final_key(installation: UUID, object_id: UUID | str) -> str:
     return f"{installation}/objects/{object_id}"
 
 

@@ -4,14 +4,14 @@ from pydantic import Field, field_validator, model_validator
 from pydantic_settings import NoDecode
 
 from evalstore_artifacts.media_types import essence
-from evalstore_runtime.settings import ProcessSettings, url_with_scheme
+from evalstore_runtime.settings import BucketName, HttpUrl, ProcessSettings
 
 
 class ArtifactSettings(ProcessSettings):
     port: int = Field(3001, ge=0, le=65535)
-    data_bucket_name: str
-    mesh_bucket_name: str | None = None
-    s3_endpoint_url: Annotated[str, url_with_scheme("https", "http")] | None = None
+    data_bucket_name: BucketName
+    mesh_bucket_name: BucketName | None = None
+    s3_endpoint_url: HttpUrl | None = None
     example_artifact_allowed_mime: Annotated[list[str], NoDecode] = Field(default_factory=list)
 
     @field_validator("example_artifact_allowed_mime", mode="before")

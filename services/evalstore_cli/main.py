@@ -45,6 +45,7 @@ COMMANDS = {
         "up": ("up", "Run evalstore and its servers on this machine."),
         "env": ("env", "Print the address and token as shell exports."),
         "serve": ("serve", "Run one of evalstore's processes."),
+        "doctor": ("doctor", "Check the connections, the bucket and the quotas."),
         "agents": ("agents", "List, add and remove agents."),
         "tokens": ("tokens", "List, add and revoke tokens."),
         "dead-letters": ("dead_letters", "List and replay the queue commands that kept failing."),

@@ -10,7 +10,7 @@ from evalstore_runtime.broker import Broker
 from evalstore_runtime.messages.generations import DraftBatch
 from evalstore_runtime.messages.trials import RunTrial
 from evalstore_runtime.probes import probe_routes
-from evalstore_runtime.process import in_background, serving_http
+from evalstore_runtime.process import serving_http
 from evalstore_runtime.rpc import RpcClient
 from evalstore_runtime.work import consume_work
 from evalstore_worker.agents.switchboard import open_switchboard
@@ -42,5 +42,5 @@ async def running(settings: WorkerSettings) -> AsyncIterator[int]:
             consume_work(broker, RunTrial, Trials(rpc, agents, http).run, concurrency=settings.worker_trial_concurrency)
         # Innermost: closing this connection hands unfinished messages back and stops their handlers,
         # which still need a way to their agents to cancel their tasks.
-        async with in_background(broker.run()):
+        async with broker.running():
             yield port

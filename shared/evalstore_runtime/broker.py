@@ -10,7 +10,7 @@ import aio_pika
 from aio_pika.abc import AbstractChannel, AbstractConnection, AbstractIncomingMessage, AbstractMessage, AbstractQueue
 from aio_pika.exceptions import CONNECTION_EXCEPTIONS, PublishError
 
-from evalstore_runtime import lenient_frames
+from evalstore_runtime import draining, lenient_frames
 from evalstore_runtime.logs import describe
 from evalstore_runtime.process import in_background
 
@@ -23,7 +23,7 @@ SetUp = Callable[[AbstractChannel], Awaitable[object]]
 MAX_MESSAGE_BYTES = 16_000_000
 _TIMEOUT = 10
 _HEARTBEAT_SECONDS = 10
-_DRAIN_SECONDS = 3
+_CANCEL_SECONDS = 1
 
 
 class BrokerError(Exception):
@@ -47,6 +47,7 @@ class Broker:
         self._channel: AbstractChannel | None = None
         self._subscriptions: list[tuple[AbstractQueue, str]] = []
         self._in_hand: set[asyncio.Task[object]] = set()
+        self._is_taking = True
         self.connected = asyncio.Event()
 
     def on_connect(self, set_up: SetUp) -> None:
@@ -59,7 +60,7 @@ class Broker:
     async def subscribe(
         self, queue: AbstractQueue, receive: Callable[[AbstractIncomingMessage], Awaitable[None]]
     ) -> None:
-        """Consume the queue. When the process stops, messages in hand get a moment to be answered."""
+        """Consume the queue. When the process stops, messages in hand get until its deadline to finish."""
 
         async def tracked(message: AbstractIncomingMessage) -> None:
             if task := asyncio.current_task():
@@ -67,20 +68,37 @@ class Broker:
                 task.add_done_callback(self._in_hand.discard)
             await receive(message)
 
-        self._subscriptions.append((queue, await queue.consume(tracked)))
+        if self._is_taking:
+            self._subscriptions.append((queue, await queue.consume(tracked)))
+
+    async def stop_taking(self) -> None:
+        """Leave the waiting messages to other replicas."""
+        self._is_taking = False
+        with contextlib.suppress(*CONNECTION_EXCEPTIONS, TimeoutError):
+            async with asyncio.timeout(_CANCEL_SECONDS):
+                while self._subscriptions:
+                    queue, tag = self._subscriptions.pop()
+                    await queue.cancel(tag)
+
+    async def count_consumers(self, queue_name: str) -> int:
+        if self._channel is None:
+            raise BrokerError("the broker is not connected")
+        # Not cancelled when late, because aiormq closes the channel of a request that is.
+        asking = asyncio.ensure_future(self._channel.declare_queue(queue_name, passive=True))
+        await asyncio.wait([asking], timeout=_TIMEOUT)
+        if not asking.done() or asking.cancelled() or asking.exception():
+            raise BrokerError("the broker did not answer")
+        return asking.result().declaration_result.consumer_count or 0
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        """Closing the connection, at the end, hands back the messages that did not finish."""
         async with in_background(self.run()):
             try:
                 yield
             finally:
-                with contextlib.suppress(*CONNECTION_EXCEPTIONS, TimeoutError):
-                    async with asyncio.timeout(_DRAIN_SECONDS):
-                        for queue, tag in self._subscriptions:
-                            await queue.cancel(tag)
-                        while self._in_hand:
-                            await asyncio.wait(self._in_hand)
+                await self.stop_taking()
+                await draining.until_empty(self._in_hand, "messages")
 
     async def run(self) -> None:
         last_fault = None

@@ -1,36 +1,78 @@
 """`/healthz`, `/readyz` and `/metrics`, the same on every process."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Mapping
+import math
+import time
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from typing import TypeVar
 
+import prometheus_client
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
 
 Check = Callable[[], Awaitable[bool]]
+Measure = Callable[[], Awaitable[Iterable[Metric]]]
+Result = TypeVar("Result")
 
-_CHECK_TIMEOUT = 2
+PATHS = ("/healthz", "/readyz", "/metrics")
+
+_CHECK_SECONDS = 2
+_FRESH_SECONDS = 1
+
+prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
-def probe_routes(checks: Mapping[str, Check], *, optional: Collection[str] = ()) -> list[web.RouteDef]:
+def probe_routes(
+    checks: Mapping[str, Check], *, optional: Collection[str] = (), measure: Measure | None = None
+) -> list[web.RouteDef]:
     """An optional check is reported, but the process is still of use without it."""
+    scrape = _Scrape(checks, measure)
 
     async def alive(_: web.Request) -> web.Response:
         return web.json_response({"alive": True})
 
     async def ready(_: web.Request) -> web.Response:
-        results = dict(zip(checks, await asyncio.gather(*map(_passes, checks.values())), strict=True))
+        results = await _results_of(checks)
         is_ready = all(passed or name in optional for name, passed in results.items())
         return web.json_response({"ready": is_ready, "checks": results}, status=200 if is_ready else 503)
 
     async def metrics(_: web.Request) -> web.Response:
-        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        await scrape.refresh()
+        body = prometheus_client.generate_latest() + prometheus_client.generate_latest(scrape)
+        return web.Response(body=body, headers={"Content-Type": prometheus_client.CONTENT_TYPE_PLAIN_0_0_4})
 
-    return [web.get("/healthz", alive), web.get("/readyz", ready), web.get("/metrics", metrics)]
+    return [web.get(path, handler) for path, handler in zip(PATHS, (alive, ready, metrics), strict=True)]
 
 
-async def _passes(check: Check) -> bool:
+class _Scrape:
+    """The metrics that take asking a server. Anyone may scrape, so they are asked for at most once a second."""
+
+    def __init__(self, checks: Mapping[str, Check], measure: Measure | None) -> None:
+        self._checks, self._measure = checks, measure
+        self._metrics: list[Metric] = []
+        self._taken_at = -math.inf
+        self._taking = asyncio.Lock()
+
+    def collect(self) -> Iterable[Metric]:
+        return self._metrics
+
+    async def refresh(self) -> None:
+        async with self._taking:
+            if time.monotonic() - self._taken_at > _FRESH_SECONDS:
+                results, measured = await asyncio.gather(_results_of(self._checks), _or_none(self._measure))
+                up = GaugeMetricFamily("evalstore_dependency_up", "1 if it can be reached.", labels=["dependency"])
+                for name, passed in results.items():
+                    up.add_metric([name], passed)
+                self._metrics, self._taken_at = [up, *(measured or ())], time.monotonic()
+
+
+async def _results_of(checks: Mapping[str, Check]) -> dict[str, bool]:
+    return dict(zip(checks, map(bool, await asyncio.gather(*map(_or_none, checks.values()))), strict=True))
+
+
+async def _or_none(ask: Callable[[], Awaitable[Result]] | None) -> Result | None:
     try:
-        async with asyncio.timeout(_CHECK_TIMEOUT):
-            return await check()
+        async with asyncio.timeout(_CHECK_SECONDS):
+            return await ask() if ask else None
     except Exception:
-        return False
+        return None

@@ -6,23 +6,33 @@ import logging
 import signal
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import uvloop
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
-from evalstore_runtime.logs import configure_logs
-from evalstore_runtime.settings import ProcessSettings, Settings, load_settings
+from evalstore_runtime import draining, tracing
+from evalstore_runtime.logs import configure_logs, log_loop_fault
+from evalstore_runtime.settings import ProcessSettings, load_settings
 
 log = logging.getLogger(__name__)
 
-_DRAIN_SECONDS = 20
+Settings = TypeVar("Settings", bound=ProcessSettings)
+
 # A filter may list many alternatives, and its cursor repeats them.
 _MAX_URL_BYTES = 64 * 1024
+# A provider's token may list many groups.
+_MAX_HEADER_BYTES = 16 * 1024
+# A connection reads twice this ahead of its handler, whether or not the request will be admitted.
+_READ_BUFFER_BYTES = 64 * 1024
+_LAST_WORDS_SECONDS = 0.5
 
 
-def run_process(kind: type[Settings], running: Callable[[Settings], AbstractAsyncContextManager[object]]) -> None:
-    """Hold `running(settings)` open until SIGTERM or SIGINT."""
+def run_process(
+    name: str, kind: type[Settings], running: Callable[[Settings], AbstractAsyncContextManager[object]]
+) -> None:
+    """Hold `running(settings)` open until SIGTERM or SIGINT. A second signal cuts the draining short."""
     settings = load_settings(kind)
     configure_logs(settings.log_level)
 
@@ -31,33 +41,69 @@ def run_process(kind: type[Settings], running: Callable[[Settings], AbstractAsyn
             log.info("started", extra={"port": port})
             await asyncio.Event().wait()
 
+    def stop(task: asyncio.Task[None]) -> None:
+        if task.cancelling():
+            draining.allow(0)
+        else:
+            log.info("stopping")
+            draining.allow(settings.drain_timeout)
+            task.cancel()
+
     async def serve_until_signal() -> None:
-        task = asyncio.create_task(serve())
+        loop, task = asyncio.get_running_loop(), asyncio.create_task(serve())
+        loop.set_exception_handler(log_loop_fault)
         for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+            loop.add_signal_handler(number, stop, task)
         with contextlib.suppress(asyncio.CancelledError):
             await task
 
-    uvloop.run(serve_until_signal())
+    with tracing.exporting(name):
+        uvloop.run(serve_until_signal())
 
 
 @asynccontextmanager
 async def serving_http(app: web.Application, settings: ProcessSettings) -> AsyncIterator[int]:
-    """Listen on the configured address, and give the port."""
+    """Listen on the configured address, and give the port. At the end, stop listening and drain."""
+    in_hand: set[int] = set()
+    is_stopping = False
+
+    @web.middleware
+    async def track(request: web.Request, handler: Handler) -> web.StreamResponse:
+        in_hand.add(id(request))
+        try:
+            response = await handler(request)
+        finally:
+            in_hand.remove(id(request))
+        if is_stopping:
+            response.force_close()
+        return response
+
+    app.middlewares.insert(0, track)
     # No access log, which would hold query strings. No lingering, which reads a refused upload to its end.
     runner = web.AppRunner(
-        app, access_log=None, lingering_time=0, shutdown_timeout=_DRAIN_SECONDS, max_line_size=_MAX_URL_BYTES
+        app,
+        access_log=None,
+        lingering_time=0,
+        shutdown_timeout=_LAST_WORDS_SECONDS,
+        max_line_size=_MAX_URL_BYTES,
+        max_field_size=_MAX_HEADER_BYTES,
+        read_bufsize=_READ_BUFFER_BYTES,
     )
     await runner.setup()
+    site = web.TCPSite(runner, settings.host, settings.port)
     try:
         try:
-            await web.TCPSite(runner, settings.host, settings.port).start()
+            await site.start()
         except OSError as error:
             raise SystemExit(
                 f"Cannot listen on {settings.host}:{settings.port} ({error.strerror}); set EVAL_PORT or EVAL_HOST."
             ) from None
         yield runner.addresses[0][1]
     finally:
+        is_stopping = True
+        await site.stop()
+        # Before aiohttp's own shutdown, which stops reading and so would starve an upload that is under way.
+        await draining.until_empty(in_hand, "requests")
         await runner.cleanup()
 
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import logging
+import time
 import uuid
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, ClassVar, Generic, TypeVar
@@ -11,9 +12,12 @@ from typing import Any, ClassVar, Generic, TypeVar
 import aio_pika
 from aio_pika.abc import AbstractChannel, AbstractIncomingMessage
 from aio_pika.exceptions import CONNECTION_EXCEPTIONS
+from opentelemetry.trace import Span, SpanKind
+from prometheus_client import Histogram
 
 from evalstore.errors import EvalstoreError, error_from_json, error_to_json
 from evalstore.models.base import Model
+from evalstore_runtime import tracing
 from evalstore_runtime.broker import Broker, BrokerError, Unroutable, publish_on
 
 log = logging.getLogger(__name__)
@@ -22,6 +26,13 @@ Reply = TypeVar("Reply", bound=Model)
 
 _DIRECT_REPLY_TO = "amq.rabbitmq.reply-to"
 _PATIENCE_SECONDS = 0.25
+
+_CALLS = Histogram(
+    "evalstore_call_duration_seconds",
+    "Calls from evalstore's other processes that this one answered.",
+    ["call", "status"],
+    buckets=(0.005, 0.025, 0.1, 0.5, 2.5, 10),
+)
 
 
 class Done(Model):
@@ -32,6 +43,8 @@ class Rpc(Model, Generic[Reply]):
     """A call. Its type argument is the reply, and `queue` says who answers."""
 
     queue: ClassVar[str]
+    is_poll: ClassVar[bool] = False
+    """It is repeated on a timer, and would only clutter a trace."""
 
     @classmethod
     def reply_type(cls) -> type[Reply]:
@@ -48,11 +61,19 @@ class RpcClient:
 
     async def call(self, request: Rpc[Reply], *, timeout: float) -> Reply:
         """Raises the handler's EvalstoreError, or BrokerError if no reply came in time."""
+        # Like a poll, a call that no request caused, such as a sweep's, is not traced.
+        if request.is_poll or not tracing.headers():
+            return await self._call(request, timeout, {})
+        with _span(type(request), SpanKind.CLIENT):
+            return await self._call(request, timeout, tracing.headers())
+
+    async def _call(self, request: Rpc[Reply], timeout: float, headers: Mapping[str, str]) -> Reply:
         if (channel := self._channel) is None:
             raise BrokerError("the broker is not connected")
         call_id = uuid.uuid4().hex
         message = aio_pika.Message(
             request.model_dump_json().encode(),
+            headers={**headers},
             type=type(request).__name__,
             message_id=call_id,
             correlation_id=call_id,
@@ -104,6 +125,13 @@ async def _has_server(channel: AbstractChannel, queue_name: str) -> bool:
     return bool(queue.declaration_result.consumer_count)
 
 
+def _span(
+    call: type[Rpc[Any]], kind: SpanKind, received: Mapping[str, object] | None = None
+) -> contextlib.AbstractContextManager[Span]:
+    attributes = {"rpc.system": "rabbitmq", "rpc.service": call.queue, "rpc.method": call.__name__}
+    return tracing.span(f"{call.queue}/{call.__name__}", kind, attributes, received=received)
+
+
 Handlers = Mapping[type[Rpc[Any]], Callable[[Any], Awaitable[Model]]]
 
 
@@ -126,7 +154,12 @@ def serve_rpc(broker: Broker, handlers: Handlers, *, concurrency: int) -> None:
         return aio_pika.Message(body, headers={"status": refusal.status})
 
     async def receive(message: AbstractIncomingMessage) -> None:
-        reply = await answer(message)
+        kind, started = kinds.get(message.type or ""), time.perf_counter()
+        is_traced = "traceparent" in message.headers
+        with _span(kind, SpanKind.SERVER, message.headers) if kind and is_traced else tracing.UNTRACED:
+            reply = await answer(message)
+        status = reply.headers.get("status", 200)
+        _CALLS.labels(kind.__name__ if kind else "none", status).observe(time.perf_counter() - started)
         reply.correlation_id = message.correlation_id
         with contextlib.suppress(BrokerError):  # The caller's own deadline covers this.
             await broker.publish(reply, message.reply_to or "")

@@ -1,43 +1,56 @@
-"""Settings come from `EVAL_*` environment variables, and a bad one stops the process by name."""
+"""Settings come from environment variables, and a bad one stops the process by name."""
 
 import sys
 from typing import Annotated, Literal, TypeVar
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 
-def url_with_scheme(*schemes: str) -> AfterValidator:
+def url_with_scheme(*schemes: str, needs_host: bool = True) -> AfterValidator:
     def check(url: str) -> str:
         if not url.startswith(tuple(f"{scheme}://" for scheme in schemes)):
             raise ValueError(f"must start with {schemes[0]}://")
+        try:
+            # PostgreSQL takes several hosts. Reading a port is what checks it.
+            places = [urlsplit(f"//{place}") for place in urlsplit(url).netloc.rpartition("@")[2].split(",")]
+            is_sound = all(place.port != 0 and (place.hostname or not needs_host) for place in places)
+        except ValueError:  # Its text may quote a part of the password.
+            is_sound = False
+        if not is_sound:
+            raise ValueError("has a bad host or port (in a password, percent-encode each of / ? # @ [ ])")
         return url
 
     return AfterValidator(check)
 
 
 AmqpUrl = Annotated[str, url_with_scheme("amqp", "amqps")]
+HttpUrl = Annotated[str, url_with_scheme("https", "http")]
+BucketName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,255}$")]
 
 
 class ProcessSettings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="EVAL_", env_ignore_empty=True)
+    model_config = SettingsConfigDict(env_prefix="EVAL_", env_ignore_empty=True, allow_inf_nan=False)
 
     host: str = "127.0.0.1"
     port: int = Field(ge=0, le=65535)
     amqp_url: AmqpUrl = Field(repr=False)
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
+    drain_timeout: float = Field(20, ge=0)
 
 
-Settings = TypeVar("Settings", bound=ProcessSettings)
+Settings = TypeVar("Settings", bound=BaseSettings)
 
 
 def load_settings(kind: type[Settings]) -> Settings:
     try:
         return kind()
     except ValidationError as error:
+        prefix = kind.model_config["env_prefix"]
         # The values stay out of the message, since some of them are passwords.
         faults = (
-            f"EVAL_{str(fault['loc'][0]).upper()}: {fault['msg']}" if fault["loc"] else fault["msg"]
+            f"{prefix}{str(fault['loc'][0]).upper()}: {fault['msg']}" if fault["loc"] else fault["msg"]
             for fault in error.errors()
         )
         print(f"Bad settings. {'; '.join(faults)}.".replace("Value error, ", ""), file=sys.stderr)

@@ -6,9 +6,12 @@ from collections.abc import Awaitable, Callable
 from typing import ClassVar, TypeVar
 
 from aio_pika.abc import AbstractChannel, AbstractIncomingMessage, AbstractQueue
+from opentelemetry.trace import SpanKind
 from pamqp.common import Arguments
+from prometheus_client import Counter, Gauge
 
 from evalstore.models.base import Model
+from evalstore_runtime import tracing
 from evalstore_runtime.broker import Broker
 
 log = logging.getLogger(__name__)
@@ -17,12 +20,19 @@ _DELIVERY_LIMIT = 10
 _PAUSE_AFTER_FAILURE = 1
 _DAY_IN_MILLISECONDS = 86_400_000
 
+_IN_HAND = Gauge("evalstore_work_in_hand", "Batches or trials that this worker has taken.", ["queue"])
+_FAILURES = Counter("evalstore_work_failures", "Messages that were handed back after a fault.", ["queue"])
+
 
 class Work(Model):
     queue: ClassVar[str]
 
 
 Job = TypeVar("Job", bound=Work)
+
+
+def messaging_attributes(destination: str) -> tracing.Attributes:
+    return {"messaging.system": "rabbitmq", "messaging.destination.name": destination}
 
 
 def dead_letter_queue(name: str) -> str:
@@ -66,21 +76,26 @@ def consume_work(
     broker: Broker, kind: type[Job], handle: Callable[[Job], Awaitable[None]], *, concurrency: int
 ) -> None:
     """A message is acknowledged when `handle` returns, and delivered again if it raises."""
+    in_hand, failures = _IN_HAND.labels(kind.queue), _FAILURES.labels(kind.queue)
 
     async def receive(message: AbstractIncomingMessage) -> None:
-        try:
-            await handle(kind.model_validate_json(message.body))
-        except Exception:
-            log.exception("work failed", extra={"queue": kind.queue})
-            await asyncio.sleep(_PAUSE_AFTER_FAILURE)
-            # Unlike nack, reject counts toward the delivery limit in every RabbitMQ version.
-            await message.reject(requeue=True)
-        else:
-            await message.ack()
+        attributes = messaging_attributes(kind.queue)
+        with tracing.span(f"process {kind.queue}", SpanKind.CONSUMER, attributes, received=message.headers) as span:
+            try:
+                with in_hand.track_inprogress():
+                    await handle(kind.model_validate_json(message.body))
+            except Exception as error:
+                log.exception("work failed", extra={"queue": kind.queue})
+                tracing.mark_failed(span, type(error).__name__)
+                failures.inc()
+                await asyncio.sleep(_PAUSE_AFTER_FAILURE)
+                # Unlike nack, reject counts toward the delivery limit in every RabbitMQ version.
+                await message.reject(requeue=True)
+            else:
+                await message.ack()
 
     async def subscribe(channel: AbstractChannel) -> None:
         await channel.set_qos(prefetch_count=concurrency)
-        queue = await declare_work_queue(channel, kind.queue)
-        await queue.consume(receive)
+        await broker.subscribe(await declare_work_queue(channel, kind.queue), receive)
 
     broker.on_connect(subscribe)

@@ -19,7 +19,7 @@ SOLVER_MAY = {"datasets.list", "datasets.get", "examples.list", "examples.get", 
 def least_role(operation):
     """Stated apart from the operations' own declarations, so that a slip in one is caught."""
     area = operation.name.partition(".")[0]
-    if area in ("tokens", "deadLetters") or (area == "agents" and operation.method != "GET"):
+    if area in ("tokens", "deadLetters", "doctor") or (area == "agents" and operation.method != "GET"):
         return "admin"
     return "editor" if operation.method != "GET" else "solver" if operation.name in SOLVER_MAY else "reader"
 

@@ -100,6 +100,8 @@ def tour(client, tmp_path):
     for method in (client.replay_dead_letter, client.delete_dead_letter):
         with pytest.raises(errors.NotFound, match="dead letter"):
             method(dataset.id)
+    assert client.diagnose().is_connected
+    assert client.repair(delete_unreferenced=True, recount_quotas=True).deleted_objects == 0
     client.delete_dataset("tour")
     assert client.find_dataset("tour") is None
 

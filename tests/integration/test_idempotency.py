@@ -61,6 +61,7 @@ async def test_every_write_repeated_under_its_key_happens_once_and_gets_the_same
     await twice("releases.create", name="v1", **dataset)
     await twice("releases.delete", name="v1", **dataset)
     await twice("tokens.delete", token_id=data(await api.post("/tokens", json={"name": "t", "role": "reader"}))["id"])
+    await twice("doctor.repair", body={"recountQuotas": True})
     await twice("datasets.delete", params={"force": True}, **dataset)
 
     assert tried | TESTED_ELSEWHERE == {name for name, operation in OPERATIONS.items() if operation.is_write}

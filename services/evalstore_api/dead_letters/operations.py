@@ -1,4 +1,5 @@
 import contextlib
+from functools import partial
 from uuid import UUID
 
 from evalstore import exact_json
@@ -6,11 +7,12 @@ from evalstore.errors import error_from_json
 from evalstore.models.base import Page, PageRequest
 from evalstore.models.dead_letters import DeadLetter, DeadLetterRequest, Replay
 from evalstore.models.tokens import Role
-from evalstore_api.call import Call
+from evalstore_api.call import Call, Caller
 from evalstore_api.dead_letters import queries
 from evalstore_api.operation import operation
 from evalstore_api.paging import window_of
 from evalstore_api.queue.commands import execute, send_reply
+from evalstore_api.tokens.authentication import authenticate, holder_of
 from evalstore_runtime.broker import BrokerError
 
 
@@ -27,14 +29,14 @@ async def list_dead_letters(call: Call, request: PageRequest) -> Page[DeadLetter
 async def replay_dead_letter(call: Call, request: DeadLetterRequest) -> Replay:
     """Try a command again, as its sender and under its idempotency key. If it fails again, it stays listed."""
     async with call.connection() as connection:
-        command = await queries.get(connection, request.dead_letter_id)
-    outcome = await execute(call.services, command)
+        letter = await queries.get(connection, request.dead_letter_id)
+    outcome = await execute(call.services, letter.command, partial(_sender_of, call, letter))
     error = exact_json.loads(outcome.body) if outcome.status >= 400 else None
     if error and outcome.status >= 500:
         raise error_from_json(outcome.status, error | {"message": f"The command failed again: {error['message']}"})
     if call.services.mesh:
         with contextlib.suppress(BrokerError):  # The admin gets the outcome all the same.
-            await send_reply(call.services.mesh, command, outcome)
+            await send_reply(call.services.mesh, letter.command, outcome)
     replay = Replay(id=request.dead_letter_id, status=outcome.status, error=error)
     async with call.transaction() as tx:
         await queries.delete(tx, request.dead_letter_id)
@@ -50,3 +52,9 @@ async def delete_dead_letter(call: Call, request: DeadLetterRequest) -> None:
         await queries.get(tx, request.dead_letter_id)
         await queries.delete(tx, request.dead_letter_id)
         await call.remember(tx)
+
+
+async def _sender_of(call: Call, letter: queries.Letter) -> Caller:
+    if letter.secret_hash is None:
+        return await authenticate(call.services, None)
+    return letter.vouched_sender or await holder_of(call.services, letter.secret_hash)

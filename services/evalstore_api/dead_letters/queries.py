@@ -1,10 +1,13 @@
+from typing import NamedTuple
 from uuid import UUID
 
+import msgspec
 from prometheus_client import Counter
 
 from evalstore.errors import NotFound
 from evalstore.models.dead_letters import DeadLetter
-from evalstore_api.database import Connection, Database
+from evalstore_api.call import Caller
+from evalstore_api.database import Connection
 from evalstore_api.ids import new_id
 from evalstore_api.paging import Window
 from evalstore_api.queue.commands import Command
@@ -12,15 +15,31 @@ from evalstore_api.queue.commands import Command
 _DEAD_LETTERS = Counter("evalstore_dead_letters", "Commands that were dead-lettered.")
 
 
-async def insert(connection: Connection, command: Command) -> None:
-    await connection.execute(
+class Letter(NamedTuple):
+    command: Command
+    secret_hash: bytes | None
+    vouched_sender: Caller | None
+
+
+async def insert(tx: Connection, command: Command, secret_hash: bytes | None, vouched_sender: Caller | None) -> None:
+    await tx.execute(
         """
-        insert into dead_letters (operation, body, secret_hash, message_id, reply_to, correlation_id, id)
+        insert into dead_letters (operation, body, message_id, reply_to, correlation_id, secret_hash, id)
         values ($1, $2, $3, $4, $5, $6, $7) on conflict do nothing
         """,
         *command,
+        secret_hash,
         new_id(),
     )
+    if vouched_sender:
+        await tx.execute(
+            """
+            insert into vouched_senders (secret_hash, caller) values ($1, $2)
+            on conflict (secret_hash) do update set expires_at = excluded.expires_at
+            """,
+            secret_hash,
+            msgspec.json.encode(vouched_sender).decode(),
+        )
     _DEAD_LETTERS.inc()
 
 
@@ -38,17 +57,24 @@ async def page(connection: Connection, window: Window[UUID]) -> tuple[list[DeadL
     return [DeadLetter(**row) for row in rows], count
 
 
-async def get(connection: Connection, dead_letter_id: UUID) -> Command:
-    row = await connection.fetchrow("select * from dead_letters where id = $1 and expires_at > now()", dead_letter_id)
+async def get(connection: Connection, dead_letter_id: UUID) -> Letter:
+    row = await connection.fetchrow(
+        """
+        select d.*, (select caller from vouched_senders where secret_hash = d.secret_hash) as sender
+        from dead_letters d where id = $1 and expires_at > now()
+        """,
+        dead_letter_id,
+    )
     if row is None:
         raise NotFound(f"There is no dead letter with the id {dead_letter_id}. It may have expired.")
-    return Command(*(row[field] for field in Command._fields))
+    sender = msgspec.json.decode(row["sender"], type=Caller) if row["sender"] else None
+    return Letter(Command(*(row[field] for field in Command._fields)), row["secret_hash"], sender)
 
 
 async def delete(tx: Connection, dead_letter_id: UUID) -> None:
     await tx.execute("delete from dead_letters where id = $1", dead_letter_id)
 
 
-async def prune(database: Database) -> None:
-    async with database.connection() as connection:
-        await connection.execute("delete from dead_letters where expires_at <= now()")
+async def prune(connection: Connection) -> None:
+    await connection.execute("delete from dead_letters where expires_at <= now()")
+    await connection.execute("delete from vouched_senders where expires_at <= now()")

@@ -8,7 +8,7 @@ from aiohttp import web
 
 from evalstore.errors import Malformed, TooLarge
 from evalstore.limits import Limits
-from evalstore_api.http.bodies import read_body
+from evalstore_api.http.bodies import read_whole
 from evalstore_api.http.routes import Route
 from evalstore_api.validation import invalid, parse_fields
 
@@ -18,7 +18,7 @@ async def json_fields(http: web.Request, limits: Limits) -> dict[str, Any]:
         f"The request is larger than {limits.request_max_bytes:,} bytes. "
         "Import the examples as a file, or raise EVAL_REQUEST_MAX_BYTES."
     )
-    return parse_fields(b"".join([chunk async for chunk in read_body(http, limits.request_max_bytes, too_large)]))
+    return parse_fields(await read_whole(http, limits.request_max_bytes, too_large))
 
 
 def gather(

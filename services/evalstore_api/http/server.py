@@ -3,63 +3,45 @@
 import re
 from collections.abc import Awaitable, Callable
 from functools import cache, partial
+from typing import Any
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
+from aiohttp.web_urldispatcher import AbstractRoute
 
 from evalstore import exact_json
-from evalstore.errors import MethodNotAllowed, NotFound
+from evalstore.models.base import Request
 from evalstore_api.call import Services
-from evalstore_api.dispatch import REQUESTS, authorize, perform
+from evalstore_api.dispatch import authorize, perform
 from evalstore_api.http import requests, uploads
 from evalstore_api.http.bodies import defer_continue
-from evalstore_api.http.local_only import refuse_foreign
+from evalstore_api.http.guard import guarding
+from evalstore_api.http.local_only import local_only
 from evalstore_api.http.openapi import openapi_document
-from evalstore_api.http.responses import json_response, refuse, send_file
+from evalstore_api.http.responses import json_response, send_file
 from evalstore_api.http.routes import PREFIX, Route, all_routes
+from evalstore_api.http.tickets import TICKET, Ticket, Tickets
+from evalstore_api.operation import Operation
 from evalstore_api.queue.asyncapi import asyncapi_document
 from evalstore_api.replies import FileReply
 from evalstore_api.validation import validate
 from evalstore_api.web.cookies import identify
 
 
-def create_application(services: Services) -> web.Application:
-    @web.middleware
-    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-        try:
-            if services.settings.no_auth:
-                refuse_foreign(request)
-            return await handler(request)
-        except web.HTTPMethodNotAllowed as error:
-            allowed = ", ".join(sorted(error.allowed_methods))
-            refusal = MethodNotAllowed(f"This path takes {allowed}, not {request.method}.")
-            return await refuse(request, "none", refusal, {"Allow": allowed})
-        except web.HTTPNotFound:
-            return await refuse(request, "none", NotFound("There is no such route. /openapi.json lists them."))
-        except Exception as error:
-            return await refuse(request, "none", error)
-
-    app = web.Application(middlewares=[guard])
+def create_application(services: Services, tickets: Tickets) -> web.Application:
+    app = web.Application(middlewares=[local_only] if services.settings.no_auth else [])
+    operations: dict[AbstractRoute, str] = {}
     for route in all_routes():
         # aiohttp's own pattern for a path's field leaves out braces, which a filename may have.
         path = re.sub(r"{(\w+)}", r"{\1:[^/]+}", route.full_path)
-        app.router.add_route(
-            route.operation.method, path, partial(_handle, services, route), expect_handler=defer_continue
-        )
+        handler = partial(_answer, services, route)
+        added = app.router.add_route(route.operation.method, path, handler, expect_handler=defer_continue)
+        operations[added] = route.operation.name
     app.router.add_get("/openapi.json", _document(openapi_document))
     app.router.add_get(f"{PREFIX}/openapi.json", _document(openapi_document))
     app.router.add_get("/asyncapi.json", _document(asyncapi_document))
+    app.middlewares.append(guarding(tickets, operations))
+    app.on_shutdown.append(tickets.turn_away_all)
     return app
-
-
-async def _handle(services: Services, route: Route, http: web.Request) -> web.StreamResponse:
-    name = route.operation.name
-    try:
-        response = await _answer(services, route, http)
-    except Exception as error:
-        response = await refuse(http, name, error)
-    REQUESTS.labels(name, response.status).inc()
-    return response
 
 
 async def _answer(services: Services, route: Route, http: web.Request) -> web.StreamResponse:
@@ -70,14 +52,25 @@ async def _answer(services: Services, route: Route, http: web.Request) -> web.St
     if operation.takes_file:
         async with uploads.receive(http, operation.takes_file, settings) as received:
             request = validate(operation.request_type, requests.gather(http, route, {}, received.form), settings)
+            _make_way(http[TICKET], operation, request)
             reply = await run(request, file=received.file)
     else:
         body = await requests.json_fields(http, settings) if http.body_exists else {}
         request = validate(operation.request_type, requests.gather(http, route, body), settings)
+        _make_way(http[TICKET], operation, request)
         reply = await run(request)
     if isinstance(reply, FileReply):
-        return await send_file(http, operation.name, reply)
+        return await send_file(http, reply)
     return json_response(operation.status_of(request, reply), reply)
+
+
+def _make_way(ticket: Ticket, operation: Operation[Any, Any], request: Request) -> None:
+    """A request that may stay long gives up its place among the quick ones, before it has any effect."""
+    capacity = ticket.capacity
+    if getattr(request, "wait", False):
+        ticket.move_to(capacity.waits)
+    elif operation.may_take_long(request) and ticket.place is capacity.requests:
+        ticket.move_to(capacity.bulk)
 
 
 def _document(build: Callable[[], object]) -> Callable[[web.Request], Awaitable[web.Response]]:

@@ -19,7 +19,8 @@ from evalstore.errors import EvalstoreError, Invalid, Malformed, TooLarge, Unsup
 from evalstore.limits import Limits
 from evalstore_api.call import SpooledFile
 from evalstore_api.files.uploads import artifact_too_large
-from evalstore_api.http.bodies import from_client, invite_body, read_body, read_chunks
+from evalstore_api.http.bodies import from_client, invite_body, read_chunks
+from evalstore_api.http.tickets import TICKET
 from evalstore_api.imports.limits import import_too_large
 from evalstore_api.operation import FileKind
 
@@ -46,11 +47,13 @@ async def receive(http: web.Request, kind: FileKind, limits: Limits) -> AsyncIte
         max_bytes, too_large = limits.example_artifact_max_bytes, artifact_too_large(limits)
     else:
         max_bytes, too_large = limits.import_max_bytes, import_too_large(limits)
+    disk = http[TICKET].capacity.disk
     with tempfile.NamedTemporaryFile(prefix="evalstore-") as spool:
         if http.content_type == "multipart/form-data":
             yield await _receive_form(http, spool, max_bytes, too_large)
         elif kind == "examples":
-            file = await _spool(spool, read_body(http, max_bytes, too_large), None, "")
+            await invite_body(http, max_bytes, too_large, disk)
+            file = await _spool(spool, read_chunks(http, http.content.readany, max_bytes, too_large, disk), None, "")
             yield Received(file if file.size else None)
         elif http.body_exists:
             raise UnsupportedMediaType("Send the file as multipart/form-data, as `curl -F file=@NAME` does.")
@@ -59,11 +62,13 @@ async def receive(http: web.Request, kind: FileKind, limits: Limits) -> AsyncIte
 
 
 async def _receive_form(http: web.Request, spool: IO[bytes], max_bytes: int, too_large: EvalstoreError) -> Received:
-    await invite_body(http, max_bytes + _MULTIPART_OVERHEAD, too_large)
-    received = Received()
-    parts = await from_client(http.multipart())
+    ticket = http[TICKET]
+    memory, disk = ticket.capacity.memory, ticket.capacity.disk
+    await invite_body(http, max_bytes + _MULTIPART_OVERHEAD, too_large, disk)
+    received, form_bytes = Received(), 0
+    parts = await from_client(http, http.multipart())
     for _ in range(_MOST_PARTS):
-        if (part := await from_client(parts.next())) is None:
+        if (part := await from_client(http, parts.next())) is None:
             return received
         if not isinstance(part, BodyPartReader):
             raise Malformed("A multipart body must not have another inside it.")
@@ -73,12 +78,13 @@ async def _receive_form(http: web.Request, spool: IO[bytes], max_bytes: int, too
             if filename is not None:
                 raise Invalid(f"The file must be in a part named file, and this one is named {name!r}.")
             limit = TooLarge(f"The form field {name!r} is longer than {_FORM_FIELD_BYTES:,} bytes.")
-            value = b"".join([chunk async for chunk in read_chunks(read, _FORM_FIELD_BYTES, limit)])
+            value = b"".join([chunk async for chunk in read_chunks(http, read, _FORM_FIELD_BYTES, limit, memory)])
+            ticket.hold(memory, form_bytes := form_bytes + len(value))
             received.form.append((name, _text(value, f"The form field {name!r}")))
         elif received.file:
             raise Invalid("Send one file at a time.")
         else:
-            chunks = read_chunks(read, max_bytes, too_large)
+            chunks = read_chunks(http, read, max_bytes, too_large, disk)
             received.file = await _spool(spool, chunks, filename, part.headers.get("Content-Type", ""))
     raise Malformed(f"A multipart body may have at most {_MOST_PARTS} parts.")
 

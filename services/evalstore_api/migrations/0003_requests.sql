@@ -6,6 +6,13 @@ create table tokens (
     created_at timestamptz not null default now()
 );
 
+-- Who sent a dead letter with a token from the OIDC provider, which has no row above and soon expires.
+create table vouched_senders (
+    secret_hash bytea primary key,
+    caller text not null,
+    expires_at timestamptz not null default now() + interval '24 hours'
+);
+
 -- Lets a repeated request be answered without being done again. It holds no example text and no token.
 create table receipts (
     caller text not null,
@@ -23,6 +30,8 @@ create table outbox (
     vhost text not null check (vhost in ('private', 'mesh')),
     routing_key text not null,
     body text not null,
+    -- As JSON: the headers that continue the trace of the request that caused it.
+    trace_headers text,
     created_at timestamptz not null default now(),
     primary key (vhost, id)
 );

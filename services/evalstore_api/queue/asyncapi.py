@@ -9,6 +9,7 @@ from evalstore_api.catalog import OPERATIONS
 from evalstore_api.operation import Operation
 from evalstore_api.queue.commands import is_command
 from evalstore_api.schemas import Schema, Schemas
+from evalstore_runtime import tracing
 from evalstore_runtime.mesh import COMMANDS_EXCHANGE, EVENTS_EXCHANGE
 
 _AUTHORIZATION = {"authorization": {"type": "string", "description": "`Bearer TOKEN`."}}
@@ -79,7 +80,8 @@ def _cloud_event(event: type[Event], schemas: Schemas) -> Schema:
         "datacontenttype": {"const": "application/json"},
         "data": schemas.reference(event),
     }
-    payload = {"type": "object", "properties": properties, "required": list(properties)}
+    traced = {name: {"type": "string", "description": "Present while tracing is on."} for name in tracing.HEADERS}
+    payload = {"type": "object", "properties": properties | traced, "required": list(properties)}
     return {"contentType": "application/cloudevents+json", "payload": payload}
 
 

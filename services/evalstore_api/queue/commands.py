@@ -1,21 +1,29 @@
 """A command is an operation's request as a message. Its reply has the status and body that HTTP would give."""
 
 import contextlib
+import time
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple
 
 import aio_pika
+from opentelemetry.trace import SpanKind
 
 from evalstore.errors import Malformed, NotFound, TooLarge, Unavailable
-from evalstore_api.call import Services
-from evalstore_api.dispatch import REQUESTS, authorize, perform, report_failure
+from evalstore_api.call import Caller, Services
+from evalstore_api.capacity import SMALL_BYTES
+from evalstore_api.dispatch import authorize, perform, report_failure
+from evalstore_api.monitoring.requests import record_request
 from evalstore_api.operation import Operation
 from evalstore_api.replies import FileReply, reply_body
-from evalstore_api.tokens.authentication import authenticate
 from evalstore_api.validation import parse_fields, validate
+from evalstore_runtime import tracing
 from evalstore_runtime.broker import MAX_MESSAGE_BYTES, Broker
+from evalstore_runtime.work import messaging_attributes
 
 COMMANDS_QUEUE = "evalstore.api.commands"
 AT_ONCE = 128
+
+Identify = Callable[[], Awaitable[Caller]]
 
 
 class TooManySlowCommands(Unavailable):
@@ -26,7 +34,6 @@ class TooManySlowCommands(Unavailable):
 class Command(NamedTuple):
     operation: str
     body: bytes
-    secret_hash: bytes | None
     message_id: str | None
     reply_to: str | None
     correlation_id: str | None
@@ -41,13 +48,17 @@ def is_command(operation: Operation[Any, Any]) -> bool:
     return operation.reply_type is not FileReply
 
 
-async def execute(services: Services, command: Command) -> Outcome:
+async def execute(
+    services: Services, command: Command, identify: Identify, headers: Mapping[str, object] | None = None
+) -> Outcome:
     name = command.operation if command.operation in services.operations else "none"
-    try:
-        outcome = await _perform(services, services.operations.get(command.operation), command)
-    except Exception as error:
-        outcome = Outcome(*report_failure(name, error))
-    REQUESTS.labels(name, outcome.status).inc()
+    attributes, started = {**messaging_attributes(COMMANDS_QUEUE), "evalstore.operation": name}, time.perf_counter()
+    with tracing.span(f"process {name}", SpanKind.CONSUMER, attributes, received=headers) as span:
+        try:
+            outcome = await _perform(services, command, identify)
+        except Exception as error:
+            outcome = Outcome(*report_failure(name, error))
+        record_request(span, name, "queue", outcome.status, started)
     return outcome
 
 
@@ -62,22 +73,24 @@ async def send_reply(mesh: Broker, command: Command, outcome: Outcome) -> None:
         await mesh.publish(reply, command.reply_to)
 
 
-async def _perform(services: Services, operation: Operation[Any, Any] | None, command: Command) -> Outcome:
-    if operation is None:
+async def _perform(services: Services, command: Command, identify: Identify) -> Outcome:
+    if (operation := services.operations.get(command.operation)) is None:
         raise NotFound(f"There is no operation named {command.operation!r}. /asyncapi.json lists them.")
     if not is_command(operation):
         raise NotFound(f"{operation.name} answers with a file, so it needs HTTP. Use examples.list or artifacts.get.")
-    caller = await authenticate(services, command.secret_hash)
+    caller = await identify()
     authorize(operation, caller)
     if operation.is_write and not command.message_id:
         raise Malformed("A command that writes needs a message_id, so that a redelivery has no second effect.")
     if len(command.body) > (limit := services.settings.request_max_bytes):
         raise TooLarge(f"The command is larger than the {limit:,} bytes of EVAL_REQUEST_MAX_BYTES. Use uploads.start.")
 
-    request = validate(operation.request_type, parse_fields(command.body), services.settings)
     async with contextlib.AsyncExitStack() as stack:
+        if len(command.body) > SMALL_BYTES:
+            stack.enter_context(services.capacity.memory.holding(len(command.body)))
+        request = validate(operation.request_type, parse_fields(command.body), services.settings)
         # Commands that may take minutes leave half of the deliveries to the others.
-        if operation.slow and getattr(request, "wait", True):
+        if operation.may_take_long(request):
             turn = services.turnstile.turn(Command, seconds=0, busy=TooManySlowCommands, at_once=AT_ONCE // 2)
             await stack.enter_async_context(turn)
         reply = await perform(operation, services, caller, request, idempotency_key=command.message_id)

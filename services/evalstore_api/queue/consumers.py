@@ -9,11 +9,12 @@ import aio_pika
 import tenacity
 from aio_pika.abc import AbstractChannel, AbstractIncomingMessage
 
-from evalstore.errors import Unavailable
-from evalstore_api.call import Services
+from evalstore.errors import Forbidden, Unauthorized, Unavailable
+from evalstore_api.call import Caller, Services
 from evalstore_api.dead_letters import queries as dead_letters
 from evalstore_api.queue.commands import AT_ONCE, COMMANDS_QUEUE, Command, Outcome, execute, send_reply
-from evalstore_api.tokens.authentication import presented_hash
+from evalstore_api.tokens.authentication import authenticate, bearer_token, hash_secret
+from evalstore_runtime import tracing
 from evalstore_runtime.broker import Broker, BrokerError
 from evalstore_runtime.mesh import COMMANDS_EXCHANGE
 from evalstore_runtime.work import dead_letter_queue, declare_delay_queue, declare_work_queue, delay_queue
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 _ATTEMPTS_AFTER_A_FAULT = 3
 _POSTPONE_SECONDS = 5
 _MOST_POSTPONEMENTS = 120
+# A provider's token may expire while its command waits out an outage of ours. An admin may then still replay it.
+_EXPIRY_GRACE_SECONDS = 900
 # A postponed command comes back under another routing key, so these travel in its headers.
 _OPERATION = "evalstore-operation"
 _POSTPONEMENTS = "evalstore-postponements"
@@ -44,8 +47,9 @@ async def keep_dead_letters(services: Services, channel: AbstractChannel) -> Non
     async def keep(message: AbstractIncomingMessage) -> None:
         deaths: Any = message.headers.get("x-death") or [{}]
         command = _command(message, routing_key=deaths[0].get("routing-keys", [""])[0])
-        async with services.database.connection() as connection:
-            await dead_letters.insert(connection, command)
+        token, sender = _token(message), await _vouched_sender(services, message)
+        async with services.database.transaction() as tx:
+            await dead_letters.insert(tx, command, hash_secret(token) if token else None, sender)
         await message.ack()
 
     await channel.set_qos(prefetch_count=AT_ONCE)
@@ -60,15 +64,17 @@ async def _receive(services: Services, mesh: Broker, message: AbstractIncomingMe
         await message.ack()
         return
 
-    outcome = await _execute(services, command)
+    outcome = await _execute(services, command, message)
     try:
         # A caller who listens hears of an outage at once. For any other, the command waits it out.
         if outcome.status == Unavailable.status and not command.reply_to:
             is_settled = await _postpone(mesh, message, command)
+        elif outcome.status == Unauthorized.status and _POSTPONEMENTS in message.headers:
+            is_settled = not await _vouched_sender(services, message)
         else:
             await send_reply(mesh, command, outcome)
             is_settled = not _is_fault(outcome)
-    except BrokerError:
+    except (BrokerError, Unavailable):
         await asyncio.sleep(1)
         await message.reject(requeue=True)
     else:
@@ -85,8 +91,17 @@ def _is_fault(outcome: Outcome) -> bool:
     wait=_PAUSES,
     retry_error_callback=lambda attempts: attempts.outcome and attempts.outcome.result(),
 )
-async def _execute(services: Services, command: Command) -> Outcome:
-    return await execute(services, command)
+async def _execute(services: Services, command: Command, message: AbstractIncomingMessage) -> Outcome:
+    return await execute(services, command, partial(authenticate, services, _token(message)), message.headers)
+
+
+async def _vouched_sender(services: Services, message: AbstractIncomingMessage) -> Caller | None:
+    """The sender, if its token is from the OIDC provider."""
+    try:
+        caller = await authenticate(services, _token(message), grace_seconds=_EXPIRY_GRACE_SECONDS)
+    except (Unauthorized, Forbidden):
+        return None
+    return caller if caller.vouched_until else None
 
 
 async def _postpone(mesh: Broker, message: AbstractIncomingMessage, command: Command) -> bool:
@@ -98,6 +113,7 @@ async def _postpone(mesh: Broker, message: AbstractIncomingMessage, command: Com
     later = aio_pika.Message(
         command.body,
         headers={
+            **{name: _text(message.headers[name]) for name in tracing.HEADERS if name in message.headers},
             "authorization": _authorization(message),
             _OPERATION: command.operation,
             _POSTPONEMENTS: postponements,
@@ -113,11 +129,14 @@ def _command(message: AbstractIncomingMessage, routing_key: object) -> Command:
     return Command(
         operation=_text(message.headers.get(_OPERATION) or routing_key),
         body=message.body,
-        secret_hash=presented_hash(_authorization(message)),
         message_id=message.message_id,
         reply_to=message.reply_to,
         correlation_id=message.correlation_id,
     )
+
+
+def _token(message: AbstractIncomingMessage) -> str | None:
+    return bearer_token(_authorization(message))
 
 
 def _authorization(message: AbstractIncomingMessage) -> str:

@@ -4,7 +4,7 @@ from aiohttp import web
 
 from evalstore.errors import Forbidden, Unauthorized
 from evalstore_api.call import Caller, Services
-from evalstore_api.tokens.authentication import authenticate, presented_hash
+from evalstore_api.tokens.authentication import authenticate, bearer_token
 from evalstore_api.web import sessions
 
 
@@ -14,10 +14,19 @@ def cookie_name(http: web.Request) -> str:
     return f"evalstore_session_{port}" if port.isascii() and port.isdigit() else "evalstore_session"
 
 
+async def bearer_of(services: Services, http: web.Request) -> Caller:
+    caller = await authenticate(services, bearer_token(http.headers.get("Authorization")))
+    # A gateway may put the provider's token on whatever a signed-in browser sends, whichever page made it do so.
+    is_foreign = http.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
+    if caller.vouched_until and is_foreign and http.method not in ("GET", "HEAD"):
+        raise Forbidden("Another site's page may not write with the identity provider's token.")
+    return caller
+
+
 async def identify(services: Services, http: web.Request, *, is_page: bool = False) -> Caller:
     secret = http.cookies.get(cookie_name(http))
     if not secret or "Authorization" in http.headers or services.settings.no_auth:
-        return await authenticate(services, presented_hash(http.headers.get("Authorization")))
+        return await bearer_of(services, http)
     # Any site may link to a page, since opening one changes nothing and shows that site nothing.
     if not (is_page and http.headers.get("Sec-Fetch-Dest") == "document"):
         refuse_other_sites(http)

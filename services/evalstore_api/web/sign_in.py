@@ -5,13 +5,13 @@ from urllib.parse import parse_qsl
 
 from aiohttp import web
 
-from evalstore.errors import TooLarge, Unauthorized
+from evalstore.errors import Forbidden, TooLarge, Unauthorized
 from evalstore_api.call import Caller, Services
-from evalstore_api.http.bodies import read_body
+from evalstore_api.http.bodies import read_whole
 from evalstore_api.http.responses import json_response
-from evalstore_api.tokens.authentication import authenticate, hash_secret, presented_hash
+from evalstore_api.tokens.authentication import authenticate
 from evalstore_api.web import sessions
-from evalstore_api.web.cookies import cookie_name, refuse_other_sites
+from evalstore_api.web.cookies import bearer_of, cookie_name, refuse_other_sites
 from evalstore_api.web.rendering import html, redirect
 
 HOME = "/dashboard/evals"
@@ -35,11 +35,11 @@ async def show_form(services: Services, http: web.Request) -> web.Response:
 
 async def sign_in(services: Services, http: web.Request) -> web.Response:
     refuse_other_sites(http)
-    body = b"".join([chunk async for chunk in read_body(http, _FORM_BYTES, TooLarge("This is too long for a token."))])
+    body = await read_whole(http, _FORM_BYTES, TooLarge("This is too long for a token."))
     token = dict(parse_qsl(body.decode(errors="replace"))).get("token", "")
     try:
-        caller = await authenticate(services, hash_secret(token.strip()))
-    except Unauthorized as refusal:
+        caller = await authenticate(services, token.strip())
+    except (Unauthorized, Forbidden) as refusal:
         return _form(http, refusal.message)
     return await _admit(services, http, caller)
 
@@ -54,7 +54,7 @@ async def sign_out(services: Services, http: web.Request) -> web.Response:
 
 async def create_link(services: Services, http: web.Request) -> web.Response:
     """Needs the token itself, so that a session cannot prolong itself."""
-    caller = await authenticate(services, presented_hash(http.headers.get("Authorization")))
+    caller = await bearer_of(services, http)
     return json_response(201, {"path": f"/sign-in?code={await sessions.start(services, 'link', caller)}"})
 
 
@@ -65,7 +65,7 @@ async def _admit(services: Services, http: web.Request, caller: Caller) -> web.R
     response.set_cookie(
         cookie_name(http),
         await sessions.start(services, "session", caller),
-        max_age=int(sessions.LIFETIMES["session"].total_seconds()),
+        max_age=int(sessions.lifetime("session", caller).total_seconds()),
         httponly=True,
         samesite="Lax",
         secure=http.headers.get("X-Forwarded-Proto") == "https" or http.headers.get("Origin", "").startswith("https:"),

@@ -13,6 +13,7 @@ from a2a.types import Task, TaskState
 from a2a.utils.errors import A2AError
 
 from evalstore.models.agents import Agent
+from evalstore_runtime import tracing
 from evalstore_runtime.broker import MAX_MESSAGE_BYTES, Broker, BrokerError, Unroutable
 from evalstore_runtime.mesh import AGENTS_EXCHANGE, GATEWAY, a2a_topic
 from evalstore_worker.agents import tasks
@@ -94,7 +95,7 @@ class MeshCaller:
         message = aio_pika.Message(
             json.dumps({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}).encode(),
             content_type="application/json",
-            headers={"replyTo": inbox.topic, "clientId": GATEWAY, "userId": GATEWAY},
+            headers={"replyTo": inbox.topic, "clientId": GATEWAY, "userId": GATEWAY, **tracing.headers()},
         )
         if len(message.body) > MAX_MESSAGE_BYTES:
             cause = (

@@ -11,6 +11,7 @@ from functools import partial
 import httpx
 
 from evalstore.models.agents import Agent
+from evalstore_runtime import tracing
 from evalstore_worker.agents.errors import BadReply, NotSetUp, Unreachable, quote
 from evalstore_worker.agents.interface import MAX_REPLY_BYTES, check_reply_size
 from evalstore_worker.agents.retries import Transient, with_retries
@@ -48,6 +49,7 @@ class Origin(httpx.AsyncBaseTransport):
         """Gives a successful response, or raises AgentError."""
         request.extensions["timeout"] = self._pool.timeout.as_dict()
         request.headers["Accept-Encoding"] = "gzip"
+        request.headers.update(tracing.headers())
         if self._key:
             scheme = "Bearer " if self.key_header.lower() == "authorization" else ""
             request.headers[self.key_header] = scheme + self._key

@@ -1,23 +1,34 @@
 """Puts a question through to an agent, by the protocol of its registration."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import httpx
 from a2a.types import AgentCard
+from opentelemetry.trace import SpanKind
+from prometheus_client import Histogram
 
 from evalstore.models.agents import Agent
+from evalstore_runtime import tracing
 from evalstore_runtime.broker import Broker
 from evalstore_runtime.process import in_background
 from evalstore_worker.agents import cards
 from evalstore_worker.agents.a2a import A2aCaller
 from evalstore_worker.agents.cancellations import Cancellations
-from evalstore_worker.agents.errors import NotSetUp, OutOfTime, Unreachable
+from evalstore_worker.agents.errors import AgentError, NotSetUp, OutOfTime, Unreachable
 from evalstore_worker.agents.interface import Caller, Question
 from evalstore_worker.agents.mesh import MeshCaller
 from evalstore_worker.agents.openai import OpenAiCaller
 from evalstore_worker.agents.origin import Origin
+
+_QUESTIONS = Histogram(
+    "evalstore_agent_duration_seconds",
+    "Questions to agents, with their retries.",
+    ["protocol", "outcome"],
+    buckets=(0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 180),
+)
 
 
 class Switchboard:
@@ -28,6 +39,20 @@ class Switchboard:
         self._callers = callers
 
     async def ask(self, agent: Agent, question: Question, deadline: float) -> str:
+        attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": agent.name}
+        outcome, started = "abandoned", time.perf_counter()
+        try:
+            with tracing.span(f"invoke_agent {agent.name}", SpanKind.CLIENT, attributes):
+                reply = await self._put_through(agent, question, deadline)
+            outcome = "answered"
+            return reply
+        except AgentError as error:
+            outcome = "timeout" if isinstance(error, OutOfTime) else "failed"
+            raise
+        finally:
+            _QUESTIONS.labels(agent.protocol, outcome).observe(time.perf_counter() - started)
+
+    async def _put_through(self, agent: Agent, question: Question, deadline: float) -> str:
         if agent.protocol not in self._callers:
             cause = "is on the mesh, and the worker has no connection to one"
             raise NotSetUp(agent, cause, "Set the worker's EVAL_MESH_AMQP_URL.", final=True)

@@ -6,6 +6,7 @@ from evalstore.client.references import Ref, id_of
 from evalstore.client.session import Listing, Methods
 from evalstore.models.agents import Agent
 from evalstore.models.dead_letters import DeadLetter, Replay
+from evalstore.models.doctor import Diagnosis, Repaired
 from evalstore.models.tokens import NewToken, Role, Token
 
 
@@ -56,3 +57,12 @@ class AdministrationMethods(Methods):
         """Give up on a command."""
         fields = {"dead_letter_id": id_of(dead_letter)}
         await self._session.content(Call("DELETE /dead-letters/{dead_letter_id}", fields))
+
+    async def diagnose(self) -> Diagnosis:
+        """Check the server's connections, and compare its bucket with its files and quotas."""
+        return await self._session.one(Diagnosis, Call("GET /doctor", is_slow=True))
+
+    async def repair(self, *, delete_unreferenced: bool = False, recount_quotas: bool = False) -> Repaired:
+        """Delete for good the objects that nothing refers to, or recount the quotas that are wrong."""
+        fields = {"delete_unreferenced": delete_unreferenced, "recount_quotas": recount_quotas}
+        return await self._session.one(Repaired, Call("POST /doctor/repair", fields, is_slow=True))

@@ -180,3 +180,5 @@ class Client:
     list_dead_letters = _blocking(AsyncClient.list_dead_letters)
     replay_dead_letter = _blocking(AsyncClient.replay_dead_letter)
     delete_dead_letter = _blocking(AsyncClient.delete_dead_letter)
+    diagnose = _blocking(AsyncClient.diagnose)
+    repair = _blocking(AsyncClient.repair)

@@ -77,6 +77,8 @@ class StartBatch(ToApi[Assignment]):
 class CheckBatch(ToApi[BatchStatus]):
     """Asked while the orchestrator works, to learn of a cancellation."""
 
+    is_poll: ClassVar[bool] = True
+
 
 class StartDraftUpload(ToApi[DraftUpload]):
     """Raises ArtifactTooLarge, or Invalid for an unusable filename."""

@@ -101,6 +101,8 @@ class StartTrials(ToApi[Answers[Brief]]):
 class CheckTrials(ToApi[Answers[Done]]):
     """Asked while an agent works, to learn of a cancellation."""
 
+    is_poll: ClassVar[bool] = True
+
     trials: list[UUID]
 
 

@@ -1,0 +1,1 @@
+"""Checks the connections, and compares the bucket with the references to it and with the quotas."""

@@ -1,0 +1,67 @@
+"""Tells the API what the bucket holds, a page at a time, for `evalstore doctor`."""
+
+import asyncio
+from dataclasses import dataclass
+
+from evalstore.errors import Unavailable
+from evalstore.models.doctor import ConnectionState
+from evalstore_artifacts.bucket import Bucket
+from evalstore_artifacts.operations import final_key
+from evalstore_runtime.messages.inspection import (
+    PAGE,
+    Buckets,
+    CheckBuckets,
+    DeleteObjects,
+    FindObjects,
+    ListObjects,
+    Objects,
+)
+from evalstore_runtime.rpc import Done, Handlers
+
+_CHECK_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Inspection:
+    data: Bucket
+    mesh: Bucket | None
+
+    def handlers(self) -> Handlers:
+        return {CheckBuckets: self.check, ListObjects: self.page, FindObjects: self.find, DeleteObjects: self.delete}
+
+    async def check(self, _: CheckBuckets) -> Buckets:
+        checks = [_state_of(self.data, "data bucket", "EVAL_DATA_BUCKET_NAME")]
+        if self.mesh:
+            checks.append(_state_of(self.mesh, "mesh bucket", "EVAL_MESH_BUCKET_NAME"))
+        return Buckets(states=await asyncio.gather(*checks))
+
+    async def page(self, request: ListObjects) -> Objects:
+        return Objects(sizes=await self.data.sizes(final_key(request.installation, ""), after=request.after, most=PAGE))
+
+    async def find(self, request: FindObjects) -> Objects:
+        prefix, wanted = final_key(request.installation, ""), set(request.names)
+        found: dict[str, int] = {}
+        # S3 lists what follows a key, and a name follows its own beginning.
+        after, last = min(wanted)[:-1], max(wanted)
+        while after < last and (sizes := await self.data.sizes(prefix, after=after, most=PAGE)):
+            found |= {name: size for name, size in sizes.items() if name in wanted}
+            after = max(sizes)
+        return Objects(sizes=found)
+
+    async def delete(self, request: DeleteObjects) -> Done:
+        await self.data.delete([final_key(request.installation, name) for name in request.names])
+        return Done()
+
+
+async def _state_of(bucket: Bucket, name: str, setting: str) -> ConnectionState:
+    try:
+        async with asyncio.timeout(_CHECK_SECONDS):
+            await bucket.is_reachable()
+    except TimeoutError:
+        cause = f"S3 storage did not answer within {_CHECK_SECONDS} s"
+    except Unavailable as error:
+        cause = error.message.partition(". ")[0]
+    else:
+        return ConnectionState(name=name)
+    way_out = f"Check the artifact store's {setting}, EVAL_S3_ENDPOINT_URL and AWS credentials."
+    return ConnectionState(name=name, problem=f"{cause}. {way_out}")
