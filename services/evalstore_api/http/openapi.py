@@ -19,6 +19,26 @@ _IDEMPOTENCY_KEY = {
     "description": "A repeat under the same key within 24 hours has no second effect, and gets the same reply.",
     "schema": {"type": "string"},
 }
+_ERRORS = {
+    400: "The request is malformed. If it is not valid HTTP, or its URL or a header is too long, the reply is text.",
+    401: "The token is missing or not valid.",
+    403: "The caller may not do this.",
+    404: "Something that the request names does not exist.",
+    409: "The request conflicts with what is stored.",
+    410: "A file or an upload is gone.",
+    413: "A limit would be passed.",
+    415: "The media type is not accepted.",
+    422: "The request is invalid.",
+    429: "There are too many requests.",
+    503: "The service cannot answer for now.",
+}
+_WAIT = {"description": "Seconds to wait before trying again.", "required": True, "schema": {"type": "integer"}}
+_ERROR_HEADERS = {
+    401: {"WWW-Authenticate": {"required": True, "schema": {"const": "Bearer"}}},
+    429: {"Retry-After": _WAIT},
+    503: {"Retry-After": _WAIT},
+}
+_ATTACHMENT = {"Content-Disposition": {"required": True, "schema": {"type": "string", "pattern": "^attachment;"}}}
 
 
 def openapi_document() -> Schema:
@@ -106,7 +126,9 @@ def _responses(route: Route, schemas: Schemas) -> Schema:
     if operation.reply_type is FileReply:
         responses["200"] = {
             "description": "The file, as an attachment.",
-            "content": {"*/*": {"schema": _BYTES}},
+            "headers": _ATTACHMENT,
+            # It has no schema, since that of bytes would also say that an export in JSON is one string.
+            "content": {"*/*": {}},
         }
     if operation.status == 204:
         responses["204"] = {"description": "Done."}
@@ -117,8 +139,17 @@ def _responses(route: Route, schemas: Schemas) -> Schema:
                 "description": "Begun." if status == 202 else "Done.",
                 "content": _json(reply),
             }
-    error = schemas.reference(GoldenError) if is_golden(route.path) else schemas.error
-    return responses | {"default": {"description": "An error.", "content": _json(error)}}
+    return responses | _errors(schemas.reference(GoldenError) if is_golden(route.path) else schemas.error)
+
+
+def _errors(error: Schema) -> Schema:
+    responses: Schema = {
+        str(status): {"description": meaning, "content": _json(error)}
+        | ({"headers": _ERROR_HEADERS[status]} if status in _ERROR_HEADERS else {})
+        for status, meaning in _ERRORS.items()
+    }
+    responses["400"]["content"]["text/plain"] = {"schema": {"type": "string"}}
+    return responses | {"default": {"description": "A fault of the server's.", "content": _json(error)}}
 
 
 def _json(schema: Schema) -> Schema:

@@ -40,7 +40,7 @@ def _refuse_blank(text: str) -> str:
     return text
 
 
-NonBlank = Annotated[str, AfterValidator(_refuse_blank)]
+NonBlank = Annotated[str, AfterValidator(_refuse_blank), Field(json_schema_extra={"minLength": 1})]
 VersionNumber = Annotated[int, Field(ge=0, lt=2**31 - 1)]
 
 
