@@ -1,0 +1,1 @@
+"""Coverage-guided fuzzing of the file readers. See docs/contributing.md."""
