@@ -48,15 +48,14 @@ api:
   settings: {}
   resources:
     requests: {cpu: 500m, memory: 512Mi, ephemeral-storage: 10Gi}
-    # Two imports at a time may each take EVAL_IMPORT_MEMORY_BYTES.
-    limits: {memory: 5Gi}
-  # Uploads and exports are spooled here. A pod that writes more is evicted.
+    # Two imports and two checks at a time may each take EVAL_IMPORT_MEMORY_BYTES.
+    limits: {memory: 9Gi}
+  # For uploads (EVAL_MAX_SPOOLED_BYTES), what they unpack to, and exports. A pod that writes more is evicted.
   tmpSize: 10Gi
   autoscaling: {enabled: false, minReplicas: 2, maxReplicas: 4, cpuPercent: 70, metrics: []}
   disruptionBudget: {enabled: true, maxUnavailable: 1}
-  # The API listens only once it has reached and migrated its database.
-  startupSeconds: 600
-  terminationGracePeriodSeconds: 45
+  # How long what is in hand may take after SIGTERM. The pod's grace period follows from it.
+  drainSeconds: 20
   serviceAccountAnnotations: {}
   podAnnotations: {}
   podLabels: {}
@@ -77,8 +76,7 @@ artifacts:
   tmpSize: 64Mi
   autoscaling: {enabled: false, minReplicas: 2, maxReplicas: 4, cpuPercent: 70, metrics: []}
   disruptionBudget: {enabled: true, maxUnavailable: 1}
-  startupSeconds: 120
-  terminationGracePeriodSeconds: 45
+  drainSeconds: 20
   serviceAccountAnnotations: {}
   podAnnotations: {}
   podLabels: {}
@@ -95,13 +93,12 @@ worker:
   settings: {}
   resources:
     requests: {cpu: 250m, memory: 256Mi}
-    # Each trial in hand holds its files in memory.
-    limits: {memory: 4Gi}
+    # Each trial in hand holds its files in memory, and two processes that score long responses may take 2 GB each.
+    limits: {memory: 8Gi}
   tmpSize: 64Mi
   autoscaling: {enabled: false, minReplicas: 2, maxReplicas: 8, cpuPercent: 70, metrics: []}
   disruptionBudget: {enabled: true, maxUnavailable: 1}
-  startupSeconds: 120
-  terminationGracePeriodSeconds: 45
+  drainSeconds: 20
   serviceAccountAnnotations: {}
   podAnnotations: {}
   podLabels: {}

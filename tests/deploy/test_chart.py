@@ -3,13 +3,10 @@
 import re
 import tomllib
 from collections import defaultdict
-from unittest.mock import MagicMock
 
 import pytest
 import yaml
 
-from evalstore_api.http.server import create_application
-from evalstore_api.web.routes import add_web_app
 from tests.deploy.chart import CHART, EVERYTHING, container_of, environment_of, pod_of, render, template
 from tests.deploy.tools import ROOT, complaint_of, output_of, run
 
@@ -106,6 +103,14 @@ def test_a_split_worker_lays_its_own_values_over_the_workers(everything):
     assert (generation["spec"]["replicas"], trials["spec"].get("replicas")) == (1, None)
 
 
+def test_a_pod_is_not_killed_before_it_has_drained():
+    api = render(api={"drainSeconds": 300})["Deployment"]["api"]
+    pause = container_of(api)["lifecycle"]["preStop"]["sleep"]["seconds"]
+
+    assert environment_of(api, ANY_SECRETS)["EVAL_DRAIN_TIMEOUT"] == "300"
+    assert pod_of(api)["terminationGracePeriodSeconds"] >= pause + 300 + 10
+
+
 def test_a_setting_arrives_as_it_was_written():
     written = {"BYTES": 5000000000, "SECONDS": 0.5, "OFF": False, "TEXT": 'a: "b"\n$(EVAL_HOST) $$ {{ c }} é'}
     chart = render(settings={"OFF": True, "SHARED": "007"}, api={"settings": written})
@@ -138,23 +143,6 @@ def test_listed_peers_and_rules_replace_the_open_ones(everything):
     assert policies["api"]["spec"]["egress"][1:] == given["egress"]["api"]
 
 
-def test_the_ingress_passes_every_route_of_the_api_but_not_its_metrics(everything):
-    (rule,) = everything["Ingress"]["api"]["spec"]["rules"]
-    app = create_application(services := MagicMock())
-    add_web_app(app, services)
-
-    def is_passed(path):
-        return any(
-            path == entry["path"] or (entry["pathType"] == "Prefix" and path.startswith(f"{entry['path']}/"))
-            for entry in rule["http"]["paths"]
-        )
-
-    routes = {resource.canonical for resource in app.router.resources()}
-    assert {"/", "/openapi.json", "/api/evals/datasets"} <= routes
-    assert [route for route in routes if not is_passed(route)] == []
-    assert not any(map(is_passed, ["/metrics", "/healthz", "/readyz"]))
-
-
 @pytest.mark.parametrize(
     ("values", "named"),
     [
@@ -168,7 +156,7 @@ def test_the_ingress_passes_every_route_of_the_api_but_not_its_metrics(everythin
         ({"secrets": {"database": {"name": "postgresql://user:password@host"}}}, "/secrets/database/name"),
         ({"podSecurityContext": {"runAsUser": 0}}, "/podSecurityContext/runAsUser"),
         ({"worker": {"replicas": "two"}}, "/worker/replicas"),
-        ({"api": {"terminationGracePeriodSeconds": 10}}, "/api/terminationGracePeriodSeconds"),
+        ({"settings": {"EVAL_DRAIN_TIMEOUT": 600}}, "Use the process's drainSeconds"),
         ({"api": {"autoscaling": {"enabled": True, "minReplicas": 9}}}, "minReplicas of api is above"),
         ({"ingress": {"enabled": True, "tls": {"enabled": False}}}, "/ingress/host"),
         ({"ingress": {"enabled": True, "host": "example.com"}}, "/ingress/tls/secretName"),

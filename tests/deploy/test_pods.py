@@ -2,8 +2,10 @@
 
 import asyncio
 import secrets
+from unittest.mock import patch
 
 import httpx
+from aiohttp import web
 
 from tests.api_client import Api, data
 from tests.conftest import SPARE_VHOST
@@ -68,3 +70,19 @@ async def test_the_charts_pods_become_ready_work_together_and_stop_when_told(ser
         for process in programs.running.values():
             process.terminate()
         assert await asyncio.gather(*(process.wait() for process in programs.running.values())) == [0] * 4
+
+
+async def test_the_ingress_passes_every_route_of_the_api_but_its_metrics_and_probes(custom_stack):
+    (rule,) = render(EVERYTHING)["Ingress"]["api"]["spec"]["rules"]
+    with patch.object(web, "AppRunner", wraps=web.AppRunner) as runner:
+        async with custom_stack(processes=["api"]):
+            routes = {resource.canonical for resource in runner.call_args.args[0].router.resources()}
+
+    def is_passed(path):
+        return any(
+            path == entry["path"] or (entry["pathType"] == "Prefix" and path.startswith(f"{entry['path']}/"))
+            for entry in rule["http"]["paths"]
+        )
+
+    assert {"/", "/openapi.json", "/api/evals/datasets"} <= routes
+    assert {route for route in routes if not is_passed(route)} == {"/metrics", "/healthz", "/readyz"}

@@ -3,7 +3,7 @@
 {{- $all := (first .).Values -}}
 {{- $own := last . -}}
 {{- $secrets := $all.secrets -}}
-{{- $env := dict "EVAL_HOST" $all.listenAddress "EVAL_PORT" $own.port -}}
+{{- $env := dict "EVAL_HOST" $all.listenAddress "EVAL_PORT" $own.port "EVAL_DRAIN_TIMEOUT" $own.drainSeconds -}}
 {{- $_ := set $env "EVAL_AMQP_URL" (dict "secret" $secrets.amqp.name "key" $secrets.amqp.key) -}}
 
 {{- if eq $own.process "api" -}}

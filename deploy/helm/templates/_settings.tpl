@@ -9,6 +9,7 @@
   "EVAL_AMQP_URL" "secrets.amqp"
   "EVAL_DATABASE_URL" "secrets.database"
   "EVAL_DATA_BUCKET_NAME" "s3.bucket"
+  "EVAL_DRAIN_TIMEOUT" "the process's drainSeconds"
   "EVAL_HOST" "listenAddress"
   "EVAL_MESH_AMQP_URL" "secrets.meshAmqp"
   "EVAL_MESH_BUCKET_NAME" "s3.meshBucket"

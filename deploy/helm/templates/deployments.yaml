@@ -11,8 +11,6 @@ spec:
   {{- end }}
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}
-  # A rollout is not called stuck while a pod may still be starting.
-  progressDeadlineSeconds: {{ add $own.startupSeconds 300 }}
   selector:
     matchLabels:
       {{- include "evalstore.selector" $this | nindent 6 }}
@@ -28,7 +26,8 @@ spec:
       automountServiceAccountToken: false
       # A Service named "eval" would otherwise set EVAL_PORT to tcp://...
       enableServiceLinks: false
-      terminationGracePeriodSeconds: {{ $own.terminationGracePeriodSeconds }}
+      # With time for the preStop pause, and to hand back what is unfinished.
+      terminationGracePeriodSeconds: {{ add $own.drainSeconds 20 }}
       securityContext:
         {{- toYaml $.Values.podSecurityContext | nindent 8 }}
       {{- with $.Values.image.pullSecrets }}
@@ -69,7 +68,7 @@ spec:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2
             timeoutSeconds: 2
-            failureThreshold: {{ div $own.startupSeconds 2 }}
+            failureThreshold: 60
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 10
