@@ -1,6 +1,5 @@
 """Recognises chat messages, and takes the answer out of them."""
 
-import copy
 from typing import Any
 
 from evalstore.formats.json_values import as_written
@@ -49,8 +48,15 @@ def reply_in(value: Any) -> list[Message] | None:
     if not isinstance(value[0] if isinstance(value, list) and value else value, dict):
         return None
     is_lone = isinstance(value, dict) and (_is_typed_message(value) or value.keys() >= {"role", "content"})
-    messages = messages_in(copy.deepcopy([value] if is_lone else value))
+    messages = messages_in(_copied([value] if is_lone else value))
     return messages if has_answer(messages) else None
+
+
+def _copied(value: Any) -> Any:
+    """`copy.deepcopy` cannot copy a `Number`."""
+    if isinstance(value, dict):
+        return {name: _copied(item) for name, item in value.items()}
+    return list(map(_copied, value)) if isinstance(value, list) else value
 
 
 def _lists_in(nest: dict[str, Any]) -> list[Any]:

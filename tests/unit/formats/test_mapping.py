@@ -158,6 +158,11 @@ def test_numbers_and_booleans_are_answers_as_written(read):
     assert [row.expected_response for row in result.rows] == answers
 
 
+@pytest.mark.parametrize("answer", ['{"total":1.50}', '[{"total":1.50}]'])
+def test_an_answer_may_be_an_object_that_holds_a_fraction(read, answer):
+    assert read(f'{{"prompt": "a", "answer": {answer}}}').pairs == [("a", answer)]
+
+
 def test_a_column_that_is_outranked_in_one_record_is_no_answer_in_another(read, refuse):
     graded, ungraded = {"question": "a", "answer": "x", "ground_truth": "b"}, {"question": "c", "answer": "y"}
 
