@@ -40,6 +40,25 @@ def test_cells_read_as_the_spreadsheet_shows_them(read):
     assert [row.expected_response for row in result.rows] == expected
 
 
+@pytest.mark.parametrize(("number", "shown_as"), [(1e9, "[h]:mm"), (-1e18, "[h]:mm"), (-1e18, "yyyy-mm-dd")])
+def test_a_number_too_large_for_its_time_format_is_refused_by_its_row(refuse, number, shown_as):
+    with xlsxwriter.Workbook(saved := io.BytesIO(), {"in_memory": True}) as book:
+        sheet = book.add_worksheet("data")
+        sheet.write_column(1, 0, ["prompt", "a", "b"])
+        sheet.write(3, 1, number, book.add_format({"num_format": shown_as}))
+
+    assert "Row 4: A number in the sheet 'data' is too large" in refuse(saved.getvalue()).message
+
+
+def test_the_keys_of_a_parquet_map_are_text_or_are_refused(read, refuse):
+    def with_key(key, kind):
+        return parquet({"prompt": ["a"], "m": pyarrow.array([[(key, 1)]], pyarrow.map_(kind, pyarrow.int8()))})
+
+    assert read(with_key(b"k", pyarrow.binary())).examples[0].metadata == {"m": {"k": 1}}
+    assert "not text" in refuse(with_key(b"\xff", pyarrow.binary())).message
+    assert "cannot be read" in refuse(with_key([1], pyarrow.list_(pyarrow.int8()))).message
+
+
 def test_a_table_may_start_anywhere_below_a_title(read):
     rows = [
         [],

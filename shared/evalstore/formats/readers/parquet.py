@@ -47,7 +47,7 @@ def _batches(path: Path, reading: Reading) -> Iterator[tuple[list[str], list[lis
                     yield columns, [_to_list(column) for column in batch.columns]
     except MemoryError:
         raise
-    except (pyarrow.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
+    except (pyarrow.ArrowException, OSError, ValueError, KeyError, OverflowError, TypeError) as error:
         raise reading.refusal(f"The Parquet file is damaged or cannot be read ({error}).") from None
 
 
@@ -102,6 +102,10 @@ def _to_list(column: Any) -> list[Any]:
     return values
 
 
+def _name(key: Any) -> str:
+    return key.decode() if isinstance(key, bytes) else str(key)
+
+
 def _plain(value: Any, line: int, reading: Reading) -> Any:
     """The value as JSON would have it."""
     match value:
@@ -115,7 +119,7 @@ def _plain(value: Any, line: int, reading: Reading) -> Any:
         case list():
             return [_plain(item, line, reading) for item in value]
         case dict():
-            return {str(name): _plain(item, line, reading) for name, item in value.items()}
+            return {_name(name): _plain(item, line, reading) for name, item in value.items()}
         case bytes():
             return value.decode()
         case datetime.date() | datetime.time():

@@ -70,7 +70,7 @@ def _choose(sheets: Iterator[calamine.CalamineSheet], reading: Reading) -> tuple
         all_names.append(sheet.name)
         header = None
         if reading.options.header:
-            top = [list(map(_text, row)) for row in islice(_cells(sheet), table.ROWS_SEARCHED)]
+            top = [list(map(_text, row)) for row in islice(_cells(sheet, reading), table.ROWS_SEARCHED)]
             header = table.find_header(top, reading.options.prompt_field)
         if header or not reading.options.header:
             with_examples.append(sheet.name)
@@ -83,9 +83,19 @@ def _choose(sheets: Iterator[calamine.CalamineSheet], reading: Reading) -> tuple
     return chosen
 
 
-def _cells(sheet: calamine.CalamineSheet) -> Iterator[list[Any]]:
+def _cells(sheet: calamine.CalamineSheet, reading: Reading) -> Iterator[list[Any]]:
     """The rows from the first that has a value."""
-    return islice(sheet.iter_rows(preserve_errors=True), _first_row(sheet), None)
+    line = _first_row(sheet) + 1
+    try:
+        for row in islice(sheet.iter_rows(preserve_errors=True), _first_row(sheet), None):
+            yield row
+            line += 1
+    except BaseException as error:
+        # A panic in calamine is no Exception, and its class cannot be imported.
+        if not (isinstance(error, OverflowError) or type(error).__name__ == "PanicException"):
+            raise
+        fault = f"A number in the sheet {sheet.name!r} is too large for its date or time format. Format it as text."
+        raise reading.refusal(fault, line) from None
 
 
 def _first_row(sheet: calamine.CalamineSheet) -> int:
@@ -93,7 +103,7 @@ def _first_row(sheet: calamine.CalamineSheet) -> int:
 
 
 def _rows(sheet: calamine.CalamineSheet, reading: Reading) -> table.Rows:
-    for line, row in enumerate(_cells(sheet), _first_row(sheet) + 1):
+    for line, row in enumerate(_cells(sheet, reading), _first_row(sheet) + 1):
         if calamine.CellError in map(type, row):
             reading.count("Kept a spreadsheet error such as #N/A as text", line)
         yield line, list(map(_text, row))
