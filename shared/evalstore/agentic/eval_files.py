@@ -11,11 +11,11 @@ from typing import Any
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from evalstore.agentic import typed_yaml
 from evalstore.dataset.groups import variant_title
 from evalstore.errors import ImportInvalid
 
 _FILE_NAMES = ("eval.yaml", "eval.yml")
-_SafeLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class InvalidTree(ImportInvalid, ValueError):
@@ -63,22 +63,11 @@ class Variant:
     metadata: dict[str, Any]
 
 
-class _UniqueKeyLoader(_SafeLoader):  # type: ignore[misc]
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
 def read_variants(root: Path, *, refuse_repeated_keys: bool = False) -> list[Variant]:
     """Files in order of their paths, and each file's variants as it lists them."""
     if not root.is_dir():
         raise InvalidTree(f"{root} is not a folder. Name the folder that holds the eval.yaml files.")
-    loader = _UniqueKeyLoader if refuse_repeated_keys else _SafeLoader
-    parsed = ((path, _parse(path, loader)) for path in sorted(_eval_files(root)))
+    parsed = ((path, _parse(path, refuse_repeated_keys)) for path in sorted(_eval_files(root)))
     return [_inherit(path, whole, name) for path, whole in parsed for name in whole.variants]
 
 
@@ -93,9 +82,9 @@ def _eval_files(root: Path) -> Iterator[Path]:
         yield from found
 
 
-def _parse(path: Path, loader: Any) -> _Eval:
+def _parse(path: Path, refuse_repeated_keys: bool) -> _Eval:
     try:
-        document = yaml.load(path.read_bytes(), loader)
+        document = typed_yaml.load(path.read_bytes(), refuse_repeated_keys=refuse_repeated_keys)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         mark, fault = getattr(error, "problem_mark", None), getattr(error, "problem", " ".join(str(error).split()))
         raise InvalidTree(f"{path} is not valid YAML{f' at line {mark.line + 1}' if mark else ''}: {fault}.") from None
@@ -122,9 +111,12 @@ def _explain(kind: str, message: str) -> str:
 
 def _inherit(path: Path, whole: _Eval, name: str) -> Variant:
     def existing(written: str) -> Path:
-        if not (found := (path.parent / written).resolve()).exists():
-            raise InvalidTree(f"{path} names {written!r}, but there is no {found}. Paths start from its own folder.")
-        return found
+        try:
+            if (found := (path.parent / written).resolve()).exists():
+                return found
+        except (OSError, RuntimeError, ValueError) as error:  # Too long, a loop of links, or a NUL.
+            raise InvalidTree(f"{path} names {written[:200]!r}, which cannot be a path ({error}).") from None
+        raise InvalidTree(f"{path} names {written!r}, but there is no {found}. Paths start from its own folder.")
 
     variant = whole.variants[name]
     if (sandbox := variant.sandbox or whole.sandbox) is None:

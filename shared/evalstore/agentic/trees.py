@@ -45,8 +45,11 @@ def _example(variant: Variant, number: int, root: Path) -> Example:
     try:
         metadata: dict[str, Any] = msgspec.to_builtins(variant.metadata, str_keys=True, enc_hook=relative)
         exact_json.check_storable(metadata, Limits().json_max_depth)
+        exact_json.loads(exact_json.dumps(metadata))
     except (TypeError, ValueError, RecursionError) as error:
         raise _refusal(variant, f"has metadata that cannot be stored ({error})") from None
+    if "\0" in "".join([variant.title, variant.prompt, variant.flag, variant.sandbox_type, *variant.files]):
+        raise _refusal(variant, "holds a NUL character, which cannot be stored")
     if variant.files:
         metadata[SANDBOX_FILES] = {target: relative(source) for target, source in variant.files.items()}
     if variant.setup:

@@ -47,6 +47,9 @@ def test_variants_that_differ_only_in_their_files_are_no_duplicates(tmp_path, wr
         ({"metadata": {"score": float("nan")}}, "metadata that cannot be stored"),
         ({"metadata": {"sandbox_setup": "mine"}}, "sandbox_setup"),
         ({"variants": {"easy": {"prompt": " "}}}, "blank prompt"),
+        ({"variants": {"easy": {"prompt": "a\0"}}}, "holds a NUL"),
+        ({"setup": "a\0"}, "cannot be a path"),
+        ({"setup": "a" * 300}, "cannot be a path"),
     ],
 )
 def test_a_tree_that_cannot_be_stored_as_it_is_is_refused(tmp_path, write_eval, fields, cause):
@@ -59,13 +62,42 @@ def test_a_tree_that_cannot_be_stored_as_it_is_is_refused(tmp_path, write_eval, 
 
 @pytest.mark.parametrize(
     ("more", "cause"),
-    [("  easy:\n    prompt: Again.\n", "line 8: 'easy' is given twice"), ("\tx: 1", "not valid YAML at line 8")],
+    [
+        ("  easy:\n    prompt: Again.\n", "line 8: 'easy' is given twice"),
+        ("\tx: 1", "not valid YAML at line 8"),
+        ("metadata: {a: {yes: 1, on: 2}}", "line 8: 'on' is given twice"),
+        ("metadata: {a: 2027-01-00}", "line 8: the value is no valid timestamp"),
+        ("metadata: {a: !!timestamp soon}", "line 8: the value is no valid timestamp"),
+        ("metadata: {a: !!bool perhaps}", "line 8: the value is no valid bool"),
+        ("metadata: {a: !!int ''}", "line 8: the value is no valid int"),
+        pytest.param(f"metadata: {{a: 1{':59' * 400}.5}}", "line 8: the value is no valid float", id="huge"),
+        ("metadata: !!map [a]", "line 8: expected a mapping"),
+        ("metadata: &m {a: *m}", "line 8: its aliases make it too large, or one refers to itself"),
+    ],
 )
 def test_a_slip_in_the_yaml_is_named_by_its_line(tmp_path, write_eval, more, cause):
     path = write_eval("a")
     path.write_text(path.read_text() + more)
 
     with pytest.raises(ImportInvalid, match=cause):
+        read_eval_tree(tmp_path)
+
+
+def test_an_integer_that_could_not_be_read_back_is_refused(tmp_path, write_eval):
+    path = write_eval("a")
+    path.write_text(f"{path.read_text()}metadata: {{a: 0x{'f' * 5000}}}")
+
+    with pytest.raises(ImportInvalid, match="metadata that cannot be stored"):
+        read_eval_tree(tmp_path)
+
+
+def test_aliases_cannot_blow_a_small_file_up(tmp_path, write_eval):
+    nest = ["x"]
+    for _ in range(7):
+        nest = [nest] * 8
+    write_eval("a", metadata={"nest": nest})
+
+    with pytest.raises(ImportInvalid, match="aliases make it too large"):
         read_eval_tree(tmp_path)
 
 
