@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import math
-import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -13,6 +11,7 @@ import asyncpg
 from asyncpg.pool import PoolConnectionProxy
 
 from evalstore.errors import Unavailable
+from evalstore_api.pulse import Pulse
 from evalstore_api.settings import ApiSettings
 from evalstore_runtime.process import in_background
 
@@ -22,8 +21,6 @@ else:
     Connection = PoolConnectionProxy
 
 _CONNECT_SECONDS = 5
-_SUSPICIOUS_SECONDS = 3
-_SILENCE_SECONDS = 7
 OUTAGES = (
     ConnectionError,
     asyncpg.PostgresConnectionError,
@@ -42,7 +39,6 @@ class DatasetBusy(Unavailable):
 class Database:
     def __init__(self, pool: asyncpg.Pool[asyncpg.Record]) -> None:
         self._pool = pool
-        self._in_use_since: dict[Connection, float] = {}
         self._after_commit: dict[Connection, set[Callable[[], None]]] = {}
 
     @asynccontextmanager
@@ -51,7 +47,6 @@ class Database:
             connection = await self._pool.acquire(timeout=_CONNECT_SECONDS)
         except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
             raise _outage() from error
-        self._in_use_since[connection] = time.monotonic()
         try:
             yield connection
         except asyncio.CancelledError:
@@ -67,7 +62,6 @@ class Database:
                 raise _outage() from error
             raise
         finally:
-            del self._in_use_since[connection]
             await self._pool.release(connection)
 
     @asynccontextmanager
@@ -95,20 +89,10 @@ class Database:
         async with self.connection() as connection:
             return bool(await connection.fetchval("select true"))
 
-    async def watch(self, url: str) -> None:
-        """A frozen or cut-off server breaks no connection. This ends the requests that would wait on it for ever."""
-        while True:
-            await asyncio.sleep(1)
-            longest = time.monotonic() - min(self._in_use_since.values(), default=math.inf)
-            if longest > _SUSPICIOUS_SECONDS and not await _answers(url):
-                for connection in list(self._in_use_since):
-                    _terminate(connection)
-
 
 @asynccontextmanager
 async def open_database(settings: ApiSettings) -> AsyncIterator[Database]:
     session = {
-        "application_name": "evalstore",
         "lock_timeout": str(max(1, round(settings.lock_timeout * 1000))),
         # So that a query stops, and frees its locks, soon after we have given up on it.
         "client_connection_check_interval": "2s",
@@ -120,7 +104,8 @@ async def open_database(settings: ApiSettings) -> AsyncIterator[Database]:
         "random_page_cost": "1.1",
         "jit": "off",
     }
-    async with asyncpg.create_pool(
+    pulse = Pulse(settings.database_url)
+    pool = asyncpg.create_pool(
         settings.database_url,
         min_size=0,
         max_size=settings.database_pool_size,
@@ -128,20 +113,10 @@ async def open_database(settings: ApiSettings) -> AsyncIterator[Database]:
         statement_cache_size=400,
         server_settings=session,
         reset=_keep_session,
-    ) as pool:
-        database = Database(pool)
-        async with in_background(database.watch(settings.database_url)):
-            yield database
-
-
-async def _answers(url: str) -> bool:
-    try:
-        await (await asyncpg.connect(url, timeout=_SILENCE_SECONDS)).close(timeout=1)
-    except TimeoutError:
-        return False
-    except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError):
-        pass  # A refusal is an answer, and the connections that are open may be sound.
-    return True
+        connect=pulse.connect,
+    )
+    async with pool, in_background(pulse.beat_forever()):
+        yield Database(pool)
 
 
 def _terminate(connection: Connection) -> None:

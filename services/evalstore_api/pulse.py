@@ -1,0 +1,76 @@
+"""Notices when PostgreSQL and a replica have lost each other and neither was told.
+
+After a failover or a dropped route, or while either end is frozen, a connection stays open and silent. Requests would
+wait on it for ever, and its session would keep a dataset's lock from every other replica. So each replica sends a
+beat on a connection of its own, and its pooled connections share that one's fate, at both ends.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import secrets
+from typing import Any, NoReturn
+from weakref import WeakSet
+
+import asyncpg
+
+log = logging.getLogger(__name__)
+
+_BEAT_SECONDS = 1
+_SILENCE_SECONDS = 6
+_RECONNECT_SECONDS = 0.25
+# The interval is longer than a beat and a silence, so a replica that still runs has given these sessions up by then.
+_END_SESSIONS_WITHOUT_A_PULSE = """
+    select pg_terminate_backend(session.pid) from pg_stat_activity pulse join pg_stat_activity session
+        on pulse.application_name in (session.application_name, session.application_name || ' pulse')
+        and (session.datname, session.usename) = (pulse.datname, pulse.usename)
+    where pulse.application_name like 'evalstore % pulse' and pulse.datname = current_database()
+        and pulse.usename = current_user and pulse.state = 'idle' and pulse.state_change < now() - interval '8 seconds'
+"""
+
+
+class Pulse:
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._name = _new_name()
+        self._pooled: WeakSet[asyncpg.Connection[Any]] = WeakSet()
+
+    async def connect(self, *arguments: Any, **options: Any) -> asyncpg.Connection[Any]:
+        """Opens the pool's connections, under the name that ties them to this pulse."""
+        options["server_settings"] = options["server_settings"] | {"application_name": self._name}
+        connection: asyncpg.Connection[Any] = await asyncpg.connect(*arguments, **options)
+        self._pooled.add(connection)
+        return connection
+
+    async def beat_forever(self) -> None:
+        while True:
+            try:
+                await self._beat_on_one_connection()
+            except TimeoutError:
+                self._give_up_connections()
+            except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError):
+                # A refusal or a reset is an answer, and the pooled connections may be sound.
+                await asyncio.sleep(_RECONNECT_SECONDS)
+
+    async def _beat_on_one_connection(self) -> NoReturn:
+        named = {"application_name": f"{self._name} pulse"}
+        connection = await asyncpg.connect(self._url, timeout=_SILENCE_SECONDS, server_settings=named)
+        try:
+            while True:
+                async with asyncio.timeout(_SILENCE_SECONDS):
+                    await connection.execute(_END_SESSIONS_WITHOUT_A_PULSE)
+                await asyncio.sleep(_BEAT_SECONDS)
+        finally:
+            connection.terminate()
+
+    def _give_up_connections(self) -> None:
+        log.warning("database silent", extra={"seconds": _SILENCE_SECONDS})
+        # The sessions that linger under the old name are ended by the next beat that gets through.
+        self._name = _new_name()
+        for connection in list(self._pooled):
+            connection.terminate()
+
+
+def _new_name() -> str:
+    return f"evalstore {secrets.token_hex(6)}"
