@@ -107,8 +107,10 @@ async def uploading(call: Call) -> AsyncIterator[Uploads]:
         yield uploads
     except (ArtifactTooLarge, ArtifactTypeNotAllowed, DatasetQuotaReached, ExpectedArtifactNotText):
         raise
-    except Exception:
-        uploads.callers.clear()  # Nothing is wrong with the bytes, so the caller may try again with them.
+    except BaseException:
+        # Nothing is wrong with the bytes, so the caller may try again with them. A message whose handler
+        # was cancelled along with its broker connection is delivered again, and needs them too.
+        uploads.callers.clear()
         raise
     finally:
         if ids := uploads.own + uploads.callers:
