@@ -49,9 +49,10 @@ async def among(tx: Connection, dataset_id: UUID, fingerprints: Collection[UUID]
 async def catch_up(tx: Connection, dataset_id: UUID) -> None:
     """Fingerprint the revisions made since the last time. Callers do the bulk before they lock the dataset."""
     # The upsert locks the row, so that one transaction does the work and the others wait for it.
+    # The key share waits out a deletion of the dataset, which would otherwise fail the foreign key.
     versions = await tx.fetchrow(
         """
-        insert into fingerprinted_versions as done select id, 0 from datasets where id = $1
+        insert into fingerprinted_versions as done select id, 0 from datasets where id = $1 for key share
         on conflict (dataset_id) do update set version = done.version
         returning done.version, (select version from datasets where id = $1)
         """,
