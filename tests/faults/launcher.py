@@ -1,0 +1,109 @@
+"""Runs one of the three processes with traps around its functions, so that the product needs no fault hooks.
+
+A trap is armed by a file named for its moment. The first replica to get there takes the file, writes down what it was
+doing, and freezes. moments.py then looks for itself at how far the work had come, and strikes.
+"""
+
+import functools
+import json
+import os
+import pkgutil
+import runpy
+import signal
+import sys
+from pathlib import Path
+
+NO_DEDUPLICATION = "no deduplication"
+
+
+def around(target):
+    """Replace the function of this dotted name with `wrapper(original, ...)`."""
+
+    def install(wrapper):
+        owner_name, _, name = target.rpartition(".")
+        owner = pkgutil.resolve_name(owner_name)
+        original = getattr(owner, name)
+
+        @functools.wraps(original)
+        async def wrapped(*arguments, **options):
+            return await wrapper(original, *arguments, **options)
+
+        setattr(owner, name, wrapped)
+
+    return install
+
+
+def spring(traps, moment, subject):
+    try:
+        (traps / moment).unlink()
+    except FileNotFoundError:
+        return
+    (traps / "writing").write_text(json.dumps({"pid": os.getpid(), "subject": subject}, default=str))
+    (traps / "writing").rename(traps / "sprung")
+    os.kill(os.getpid(), signal.SIGSTOP)
+
+
+def trap_api(traps):
+    @around("evalstore_runtime.broker.Broker.publish")
+    async def _(publish, broker, message, routing_key, **options):
+        is_event = routing_key.startswith("evalstore.") and options.get("exchange")
+        if is_event or options.get("mandatory"):
+            spring(traps, f"{'event' if is_event else 'work'} committed, not published", message.body.decode())
+        await publish(broker, message, routing_key, **options)
+        if is_event or options.get("mandatory"):
+            spring(traps, "message published, not retired", message.body.decode())
+
+    @around("evalstore_api.files.loose_objects.link")
+    async def _(link, call, tx, *ids):
+        spring(traps, "file uploaded, not linked", ids[0])
+        await link(call, tx, *ids)
+
+    @around("evalstore_api.files.store.ArtifactStore.destroy")
+    async def _(destroy, store, *, staged, final):
+        await destroy(store, staged=staged, final=final)
+        if final:
+            spring(traps, "object destroyed, not struck off", final[0])
+
+    @around("evalstore_api.receipts.save")
+    async def _(save, tx, attempt, receipt):
+        if not (traps / NO_DEDUPLICATION).exists():
+            await save(tx, attempt, receipt)
+            spring(traps, "write made, not committed", attempt.key_hash.hex())
+
+    @around("evalstore_api.dispatch._run_once")
+    async def _(run, operation, call, request):
+        reply = await run(operation, call, request)
+        if call_id := getattr(request, "message", None):
+            spring(traps, f"{call_id.partition('-')[0]} write committed, not acknowledged", call_id)
+        return reply
+
+    @around("evalstore_api.generations.batches.Batches.submit")
+    async def _(submit, batches, request):
+        reply = await submit(batches, request)
+        spring(traps, "drafts saved, worker not told", [request.generation_id, request.batch])
+        return reply
+
+
+def trap_artifacts(traps):
+    @around("evalstore_artifacts.operations.Operations.admit")
+    async def _(admit, operations, request):
+        reply = await admit(operations, request)
+        spring(traps, "file admitted, not acknowledged", request.object_id)
+        return reply
+
+
+def trap_worker(traps):
+    @around("aio_pika.IncomingMessage.ack")
+    async def _(ack, message):
+        work = json.loads(message.body)
+        if "batch" in work:
+            spring(traps, "batch submitted, not acknowledged", [work["generationId"], work["batch"]])
+        else:
+            spring(traps, "trial submitted, not acknowledged", [work["runId"], work["exampleId"]])
+        await ack(message)
+
+
+if __name__ == "__main__":
+    kind, folder = sys.argv[1:]
+    {"api": trap_api, "artifacts": trap_artifacts, "worker": trap_worker}[kind](Path(folder))
+    runpy.run_module(f"evalstore_{kind}", run_name="__main__")

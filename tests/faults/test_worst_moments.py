@@ -1,0 +1,51 @@
+"""What becomes of one write when a fault strikes it at the worst moment."""
+
+import asyncio
+
+import asyncpg
+
+from evalstore_api.generations import repeats
+from tests.api_client import error, eventually
+from tests.faults.moments import frozen_at
+from tests.faults.strikes import Fault, Striker
+from tests.faults.users import User
+
+
+async def test_an_upload_outlives_the_broker_connection_that_its_command_came_by(cluster, load):
+    user = User(load.client("queue", "user", attempts=[30]), load.dataset_id)
+    await user.add()
+    fault = Fault("reset", "rabbitmq", 0, "file uploaded, not linked")
+
+    await asyncio.gather(Striker(cluster, user.random).strike(fault), user.attach())
+
+    assert user.examples[0].roles, load.journal.calls[-1].answers
+
+
+async def test_a_frozen_replica_does_not_keep_a_datasets_lock(cluster, dataset):
+    path = f"/datasets/{dataset['id']}/examples"
+    freezing = asyncio.create_task(frozen_at(cluster, "write made, not committed"))
+    doomed = asyncio.create_task(cluster.apis[0].post(path, json={"prompt": "a"}, headers={"Idempotency-Key": path}))
+    replica = await freezing
+
+    async def the_other_replica_writes():
+        return (await cluster.apis[1].post(path, json={"prompt": "b"})).is_success
+
+    try:
+        await eventually(the_other_replica_writes, 60)
+    finally:
+        replica.thaw()
+    error(await doomed, 503)
+    assert await cluster.apis[0].prompts(dataset) == ["b"]
+
+
+async def test_drafts_that_arrive_while_their_dataset_is_being_deleted_raise_no_error(cluster, dataset):
+    deleting, drafting = [await asyncpg.connect(cluster.servers.postgres.url) for _ in range(2)]
+    await deleting.execute(f"begin; delete from datasets where id = '{dataset['id']}'")
+    catching_up = asyncio.create_task(repeats.catch_up(drafting, dataset["id"]))
+    await eventually(lambda: cluster.sql("select where pg_blocking_pids($1) <> '{}'", drafting.get_server_pid()))
+
+    await deleting.execute("commit")
+    await catching_up
+
+    assert not await cluster.sql("select from fingerprinted_versions where dataset_id = $1", dataset["id"])
+    await asyncio.gather(deleting.close(), drafting.close())
