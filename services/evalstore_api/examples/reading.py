@@ -18,12 +18,19 @@ _BATCH_BYTES = 4_000_000
 # The running total ends a batch of large examples early. It is read from headers, not from the text.
 _ROWS = """
     select * from (
-        select r.*, sum(revision_bytes(r)) over (order by sequence_number rows unbounded preceding) as bytes_so_far,
+        select r.*, sum(revision_bytes(r)) over (order by {order} rows unbounded preceding) as bytes_so_far,
             revision_bytes(r) as bytes
-        from example_revisions r where {} order by sequence_number limit $4
+        from {source} order by {order} limit $4
     ) batch where bytes_so_far - bytes < $5
 """
-_NUMBERED_ROWS = _ROWS.format(IN_ORDER + " and sequence_number = any($3::bigint[])")
+# One look-up for each number. Given `= any($3)`, PostgreSQL 15 reads the whole dataset.
+_NUMBERED_ROWS = _ROWS.format(
+    source=f"""
+        unnest($3::bigint[]) with ordinality as wanted (number, place),
+        lateral (select * from example_revisions where {IN_ORDER} and sequence_number = number limit 1) r
+    """,
+    order="place",
+)
 
 
 class Reader:
@@ -99,7 +106,8 @@ class Reader:
         return number or self.snapshot.last_sequence_number
 
     async def _walk(self, connection: Connection, after: int, size: int, max_bytes: int) -> list[Record]:
-        query = _ROWS.format(f"{IN_ORDER} and sequence_number > $3 and {self._conditions.sql}")
+        source = f"example_revisions r where {IN_ORDER} and sequence_number > $3 and {self._conditions.sql}"
+        query = _ROWS.format(source=source, order="sequence_number")
         return await connection.fetch(query, *self._version, after, size, max_bytes, *self._conditions.parameters)
 
     async def _fetch(self, connection: Connection, numbers: Sequence[int], max_bytes: int) -> list[Record]:
