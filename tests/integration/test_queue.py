@@ -196,6 +196,9 @@ async def test_the_documented_example_runs(stack):
 
 @pytest.mark.parametrize("odd", ["correlation_id", "message_id", "timestamp", "delivery_mode", "header name"])
 async def test_properties_that_are_legal_but_odd_harm_nothing(stack, mesh, monkeypatch, odd):
+    channel = await mesh.channel.get_underlay_channel()
+    if odd == "delivery_mode" and channel.connection.server_properties["version"].startswith("3.10."):
+        pytest.skip("RabbitMQ 3.10 refuses an unknown delivery mode itself")
     raw_id = "".join(chr(0xF700 + byte) for byte in b"\xff\x00\xfe")  # Sent as those three bytes.
     properties = spec.Basic.Properties(
         headers={"authorization": f"Bearer {stack.token}"}, reply_to=mesh.reply_to, correlation_id="call"
@@ -208,7 +211,6 @@ async def test_properties_that_are_legal_but_odd_harm_nothing(stack, mesh, monke
     else:
         setattr(properties, odd, {"timestamp": 1, "delivery_mode": 3}.get(odd, raw_id))
         monkeypatch.setitem(encode.METHODS, "timestamp", lambda _: (2 * 10**18).to_bytes(8))
-    channel = await mesh.channel.get_underlay_channel()
     await channel.basic_publish(
         b"{}", exchange="evalstore.commands", routing_key="datasets.list", properties=properties
     )
