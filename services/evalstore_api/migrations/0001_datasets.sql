@@ -18,8 +18,13 @@ create table datasets (
     updated_at timestamptz not null default now(),
     -- The manifest that last applied this dataset's config, and the version that its examples then had.
     managed_by text,
-    applied_version integer
+    applied_version integer,
+    -- A bundled dataset ships with evalstore, and only a starting server changes it.
+    bundled boolean not null default false
 );
+
+-- Every bundled file that has been loaded. None is loaded twice, so an older replica cannot undo a newer one's.
+create table bundled_loads (digest bytea primary key);
 
 create table dataset_versions (
     dataset_id uuid not null references datasets on delete cascade,
