@@ -1,12 +1,10 @@
-import os
 from functools import partial
 
 import pytest
 
-from evalstore_local.servers import running_servers
 from tests.mesh_client import mesh_service
 from tests.runs import Agents
-from tests.stack import running_stack
+from tests.stack import private_servers, running_stack
 
 SPARE_VHOST = "spare"
 
@@ -14,15 +12,8 @@ SPARE_VHOST = "spare"
 @pytest.fixture(scope="session")
 async def servers(tmp_path_factory):
     """PostgreSQL, RabbitMQ and Garage, as `evalstore up` runs them."""
-    async with running_servers(tmp_path_factory.mktemp("servers"), extra_vhosts=[SPARE_VHOST]) as servers:
-        with pytest.MonkeyPatch.context() as patch:
-            # The developer's own settings and AWS account must not reach the processes under test.
-            for name in [name for name in os.environ if name.startswith(("EVAL_", "AWS_"))]:
-                patch.delenv(name)
-            for name, value in servers.environment.items():
-                if name.startswith("AWS_"):
-                    patch.setenv(name, value)
-            yield servers
+    async with private_servers(tmp_path_factory.mktemp("servers"), extra_vhosts=[SPARE_VHOST]) as servers:
+        yield servers
 
 
 @pytest.fixture(scope="session")

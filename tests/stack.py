@@ -1,7 +1,9 @@
 """evalstore's three processes, run inside the test's own, on the real servers and a database of their own."""
 
+import os
 import secrets
 from contextlib import AsyncExitStack, asynccontextmanager
+from unittest.mock import patch
 
 import aioboto3
 import asyncpg
@@ -13,6 +15,7 @@ from evalstore_api import app as api_app
 from evalstore_api.settings import ApiSettings
 from evalstore_artifacts import app as artifacts_app
 from evalstore_artifacts.settings import ArtifactSettings
+from evalstore_local.servers import running_servers
 from evalstore_worker import app as worker_app
 from evalstore_worker.settings import WorkerSettings
 from tests.api_client import Api, data, eventually, unique
@@ -115,7 +118,17 @@ class Stack:
 
 
 @asynccontextmanager
-async def running_stack(servers, *, vhost=None, processes=tuple(PROCESSES), **settings):
+async def private_servers(folder, **options):
+    """Real servers, whose S3 credentials take the place of the developer's own settings and AWS account."""
+    async with running_servers(folder, **options) as servers:
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(("EVAL_", "AWS_"))}
+        credentials = {name: value for name, value in servers.environment.items() if name.startswith("AWS_")}
+        with patch.dict(os.environ, inherited | credentials | {"AWS_EC2_METADATA_DISABLED": "true"}, clear=True):
+            yield servers
+
+
+@asynccontextmanager
+async def running_stack(servers, *, vhost=None, processes=tuple(PROCESSES), prepare=None, **settings):
     """Settings are named as in Python. A stack on another vhost has no mesh unless it is given one."""
     found = {name.removeprefix("EVAL_").lower(): value for name, value in servers.environment.items()}
     if vhost:
@@ -129,6 +142,8 @@ async def running_stack(servers, *, vhost=None, processes=tuple(PROCESSES), **se
     stack = Stack(servers, found | settings)
     async with httpx.AsyncClient(trust_env=False) as stack.probes, stack.s3() as stack._s3:
         try:
+            if prepare:
+                await prepare(stack)
             for name in processes:
                 await stack.start(name)
             async with Api(stack.url, stack.token) as stack.api:
