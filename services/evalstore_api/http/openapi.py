@@ -29,13 +29,11 @@ _ERRORS = {
     413: "A limit would be passed.",
     415: "The media type is not accepted.",
     422: "The request is invalid.",
-    429: "There are too many requests.",
     503: "The service cannot answer for now.",
 }
 _WAIT = {"description": "Seconds to wait before trying again.", "required": True, "schema": {"type": "integer"}}
 _ERROR_HEADERS = {
     401: {"WWW-Authenticate": {"required": True, "schema": {"const": "Bearer"}}},
-    429: {"Retry-After": _WAIT},
     503: {"Retry-After": _WAIT},
 }
 _ATTACHMENT = {"Content-Disposition": {"required": True, "schema": {"type": "string", "pattern": "^attachment;"}}}
