@@ -85,9 +85,10 @@ def _choose(sheets: Iterator[calamine.CalamineSheet], reading: Reading) -> tuple
 
 def _cells(sheet: calamine.CalamineSheet, reading: Reading) -> Iterator[list[Any]]:
     """The rows from the first that has a value."""
+    rows: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True)
     line = _first_row(sheet) + 1
     try:
-        for row in islice(sheet.iter_rows(preserve_errors=True), _first_row(sheet), None):
+        for row in islice(rows, _first_row(sheet), None):
             yield row
             line += 1
     except BaseException as error:
