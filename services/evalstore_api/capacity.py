@@ -29,8 +29,8 @@ class Allowance:
         if self.used + amount > self.limit and self.used > held:
             raise self.refusal()
 
-    def take(self, amount: int, *, held: int = 0) -> None:
-        self.require(amount, held=held)
+    def take(self, amount: int) -> None:
+        self.require(amount)
         self.used += amount
 
     @contextmanager
@@ -49,7 +49,9 @@ class Allowance:
 
 class Capacity:
     def __init__(self, settings: ApiSettings) -> None:
-        self.requests = Allowance("requests", settings.max_requests, "EVAL_MAX_REQUESTS")
+        # Apart, since writes pile up behind a dataset's lock, and reads take none.
+        self.reads = Allowance("reads", settings.max_requests, "EVAL_MAX_REQUESTS")
+        self.writes = Allowance("writes", settings.max_requests, "EVAL_MAX_REQUESTS")
         # Each kind of request that may stay long has places of its own, and so starves no other kind.
         self.waits, self.bulk, self.slow_clients = (
             Allowance(name, settings.max_slow_requests, "EVAL_MAX_SLOW_REQUESTS")
@@ -60,4 +62,4 @@ class Capacity:
 
     @property
     def allowances(self) -> list[Allowance]:
-        return [self.requests, self.waits, self.bulk, self.slow_clients, self.memory, self.disk]
+        return [self.reads, self.writes, self.waits, self.bulk, self.slow_clients, self.memory, self.disk]

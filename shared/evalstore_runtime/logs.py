@@ -43,7 +43,7 @@ def describe(error: BaseException) -> str:
 
 def log_loop_fault(_: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
     """asyncio's own report would quote the exception, and the arguments of a callback."""
-    logging.getLogger(__name__).error("unhandled fault", exc_info=context.get("exception"))
+    logging.getLogger(__name__).error(context["message"].partition("(")[0], exc_info=context.get("exception"))
 
 
 def configure_logs(level: str) -> None:

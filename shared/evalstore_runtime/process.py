@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import resource
 import signal
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -13,6 +14,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from evalstore_runtime import draining, tracing
+from evalstore_runtime.listening import listening
 from evalstore_runtime.logs import configure_logs, log_loop_fault
 from evalstore_runtime.settings import ProcessSettings, load_settings
 
@@ -26,6 +28,7 @@ _MAX_URL_BYTES = 64 * 1024
 _MAX_HEADER_BYTES = 16 * 1024
 # A connection reads twice this ahead of its handler, whether or not the request will be admitted.
 _READ_BUFFER_BYTES = 64 * 1024
+_OPEN_FILES = 65_536
 _LAST_WORDS_SECONDS = 0.5
 
 
@@ -35,6 +38,7 @@ def run_process(
     """Hold `running(settings)` open until SIGTERM or SIGINT. A second signal cuts the draining short."""
     settings = load_settings(kind)
     configure_logs(settings.log_level)
+    _allow_open_files()
 
     async def serve() -> None:
         async with running(settings) as port:
@@ -59,6 +63,15 @@ def run_process(
 
     with tracing.exporting(name):
         uvloop.run(serve_until_signal())
+
+
+def _allow_open_files() -> None:
+    """The usual 1,024 would run out before any limit of ours, and then no file or server could be opened either."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
+    if 0 <= soft < wanted:
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 @asynccontextmanager
@@ -90,18 +103,12 @@ async def serving_http(app: web.Application, settings: ProcessSettings) -> Async
         read_bufsize=_READ_BUFFER_BYTES,
     )
     await runner.setup()
-    site = web.TCPSite(runner, settings.host, settings.port)
+    assert runner.server
     try:
-        try:
-            await site.start()
-        except OSError as error:
-            raise SystemExit(
-                f"Cannot listen on {settings.host}:{settings.port} ({error.strerror}); set EVAL_PORT or EVAL_HOST."
-            ) from None
-        yield runner.addresses[0][1]
+        async with listening(runner.server, settings.host, settings.port) as port:
+            yield port
     finally:
         is_stopping = True
-        await site.stop()
         # Before aiohttp's own shutdown, which stops reading and so would starve an upload that is under way.
         await draining.until_empty(in_hand, "requests")
         await runner.cleanup()

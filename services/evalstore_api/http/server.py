@@ -69,7 +69,7 @@ def _make_way(ticket: Ticket, operation: Operation[Any, Any], request: Request) 
     capacity = ticket.capacity
     if getattr(request, "wait", False):
         ticket.move_to(capacity.waits)
-    elif operation.may_take_long(request) and ticket.place is capacity.requests:
+    elif operation.may_take_long(request) and ticket.place is not capacity.slow_clients:
         ticket.move_to(capacity.bulk)
 
 

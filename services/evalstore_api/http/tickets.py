@@ -33,9 +33,9 @@ class ClientGone(EvalstoreError):
 
 class Ticket:
     def __init__(self, http: web.Request, capacity: Capacity, deadline: asyncio.Timeout) -> None:
-        capacity.requests.take(1)
+        self.place = capacity.reads if http.method in ("GET", "HEAD") else capacity.writes
+        self.place.take(1)
         self.http, self.capacity, self._deadline = http, capacity, deadline
-        self.place = capacity.requests
         self.held: dict[Allowance, int] = {}
         self.cut_for: EvalstoreError | None = None
         self.is_reading = self.is_writing = False
@@ -128,7 +128,7 @@ class Tickets:
                 ticket.move_to(self._capacity.slow_clients, even_if_full=True)
             if ticket.is_reading and ticket.ticks_silent > _TICKS_UNTIL_SILENT:
                 ticket.cut(body_stopped())
-        elif ticket.place is self._capacity.waits and ticket.http.transport is None:
+        elif ticket.http.transport is None and (ticket.http.method == "GET" or ticket.place is self._capacity.waits):
             ticket.cut(ClientGone("The client stopped waiting."))
 
 
