@@ -1,0 +1,188 @@
+"""At each of its limits the API sheds, and what is slow starves nothing else."""
+
+import asyncio
+from contextlib import AsyncExitStack, suppress
+
+import asyncpg
+import pytest
+
+from evalstore_api.http import tickets
+from tests.api_client import data, error, eventually
+from tests.conftest import SPARE_VHOST
+from tests.processes import samples, until_metric
+from tests.raw_http import begun, example_of
+from tests.stack import running_stack
+
+PLACES, MEGABYTE = 3, 1_000_000
+
+
+@pytest.fixture(scope="module")
+async def stack(servers):
+    limits = {"max_requests": PLACES, "max_slow_requests": PLACES}
+    limits |= {"max_buffered_bytes": MEGABYTE, "max_spooled_bytes": MEGABYTE}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tickets, "_TICK_SECONDS", 0.02)
+        patch.setattr(tickets, "_TICKS_UNTIL_SILENT", 10**6)
+        patch.setattr("evalstore_runtime.probes._FRESH_SECONDS", 0)
+        async with running_stack(servers, vhost=SPARE_VHOST, processes=["api"], **limits) as stack:
+            yield stack
+
+
+@pytest.fixture
+async def begin(stack):
+    """Begins requests, and checks at the end that all that they held is given back."""
+    async with AsyncExitStack() as exchanges:
+        yield lambda *request, **how: exchanges.enter_async_context(begun(stack.url, stack.token, *request, **how))
+    await until_metric(stack, "capacity_used", 0)
+
+
+def is_shed(response, setting):
+    return setting in error(response, 503, "OVERLOADED") and response.headers["Retry-After"] == "1"
+
+
+async def test_writes_past_the_limit_are_shed_while_reads_and_probes_are_answered(
+    stack, api, dataset, begin, monkeypatch
+):
+    monkeypatch.setattr(tickets, "_TICKS_UNTIL_SLOW", 10**6)
+    held = [await begin("POST", f"/datasets/{dataset['id']}/examples", length=20) for _ in range(PLACES)]
+    await until_metric(stack, "capacity_used", PLACES, limit="writes")
+
+    assert is_shed(await api.post("/datasets", json={"name": "shed"}), "EVAL_MAX_REQUESTS")
+    assert await api.everything("/datasets", name="shed") == []
+    for path in ("/healthz", "/readyz"):
+        assert (await stack.probes.get(stack.url + path)).status_code == 200
+    assert samples(await stack.probes.get(f"{stack.url}/metrics"))("shed_total", limit="writes") >= 1
+    for exchange in held:
+        await exchange.send(example_of(20))
+        data(await exchange.response(), 201)
+    assert len(await api.examples(dataset)) == PLACES
+
+
+async def test_bodies_in_memory_are_bounded_and_small_ones_are_not_crowded_out(stack, api, dataset, begin):
+    path, body = f"/datasets/{dataset['id']}/examples", example_of(1_200_000)
+    first = await begin("POST", path, length=len(body))
+    await first.send(body[:MEGABYTE])
+    await until_metric(stack, "capacity_used", MEGABYTE, limit="buffered_bytes")
+
+    async def unannounced():
+        yield example_of(200_000)
+
+    announced = await begin("POST", path, length=200_000, headers=["Expect: 100-continue"])
+    assert is_shed(await announced.response(), "EVAL_MAX_BUFFERED_BYTES")
+    assert is_shed(await api.post(path, content=unannounced()), "EVAL_MAX_BUFFERED_BYTES")
+    await api.add(dataset)
+    await first.send(body[MEGABYTE:])
+    data(await first.response(), 201)
+
+
+async def test_uploads_on_disk_are_bounded(stack, api, dataset, example, begin):
+    content = b"prompt\n" + b"x" * 900_000 + b"\n"
+    first = await begin("POST", f"/datasets/{dataset['id']}/examples/import", length=len(content))
+    await first.send(content[:-1])
+    await until_metric(stack, "capacity_used", len(content) - 1, limit="spooled_bytes")
+
+    assert is_shed(await api.import_(dataset, content), "EVAL_MAX_SPOOLED_BYTES")
+    assert is_shed(await api.attach(example, content), "EVAL_MAX_SPOOLED_BYTES")
+    await first.send(content[-1:])
+    assert data(await first.response())["created"] == 1
+
+
+async def test_slow_senders_starve_nobody_and_the_slowest_is_cut_off_first(stack, api, dataset, begin):
+    path, body = f"/datasets/{dataset['id']}/examples", example_of(1000)
+    moving = []
+    for _ in range(PLACES):
+        moving.append(await begin("POST", path, length=len(body)))
+        await moving[-1].send(body[:500])
+    await until_metric(stack, "capacity_used", PLACES, limit="slow_clients")
+
+    for _ in range(2 * PLACES):
+        silent = await begin("POST", path, length=len(body))
+        await api.add(dataset)
+        assert is_shed(await silent.response(), "EVAL_MAX_SLOW_REQUESTS")
+    for exchange in moving:
+        await exchange.send(body[500:])
+        data(await exchange.response(), 201)
+
+
+async def test_a_body_that_stops_is_given_up_on(dataset, begin, monkeypatch):
+    monkeypatch.setattr(tickets, "_TICKS_UNTIL_SILENT", 5)
+    silent = await begin("POST", f"/datasets/{dataset['id']}/examples", length=20)
+
+    assert "stopped before its end" in error(await silent.response(), 400)
+
+
+async def test_slow_senders_leave_a_quarter_of_the_memory_to_quick_ones(api, dataset, begin):
+    path, body = f"/datasets/{dataset['id']}/examples", example_of(500_000)
+    stalled = [await begin("POST", path, length=len(body)) for _ in range(2)]
+    for exchange in stalled:
+        await exchange.send(body[:-1])
+
+    (cut,), (kept,) = await asyncio.wait(
+        [asyncio.create_task(e.response()) for e in stalled], return_when="FIRST_COMPLETED"
+    )
+    kept.cancel()
+    assert is_shed(cut.result(), "EVAL_MAX_BUFFERED_BYTES")
+    data(await api.post(path, content=example_of(250_000)), 201)
+
+
+@pytest.mark.parametrize("route", ["examples", "examples/export"])
+async def test_a_reply_that_is_not_being_read_counts_and_one_that_is_cut_never_looks_whole(stack, api, begin, route):
+    dataset = await api.dataset("x" * 7_500_000, "y" * 7_500_000)
+    path = f"/datasets/{dataset['id']}/{route}"
+    unread = await begin("GET", path)
+    assert (await unread.head())[0] == 200
+    await until_metric(stack, "capacity_used", 1, limit="slow_clients")
+
+    assert is_shed(await api.get(path), "EVAL_MAX_BUFFERED_BYTES")
+    await api.refresh(dataset)
+
+    await stack.stop("api")
+    received = b""
+    with suppress(ConnectionResetError):
+        while chunk := await unread.reader.read(MEGABYTE):
+            received += chunk
+    assert len(received) < 15 * MEGABYTE
+    assert not received.endswith(b"0\r\n\r\n")
+    await stack.start("api")
+
+
+async def test_waiting_calls_have_places_of_their_own_which_they_lose_when_their_clients_leave(stack, api, begin):
+    data(await api.put("/agents/Orchestrator", json={"protocol": "openai", "url": stack.url, "model": "unasked"}))
+    asked = {"numExamples": 1, "focus": "x"}
+    job = f"/generations/{data(await api.post('/datasets/generate', json=asked), 202)['id']}"
+    waiting = []
+    for count in range(1, PLACES + 1):
+        waiting.append(await begin("GET", f"{job}?wait=true"))
+        await until_metric(stack, "capacity_used", count, limit="waiting_requests")
+
+    assert is_shed(await api.post("/datasets/generate?wait=true", json=asked), "EVAL_MAX_SLOW_REQUESTS")
+    assert len(await api.everything("/generations")) == 1
+    data(await api.import_(await api.dataset(), "prompt\np\n"))
+
+    waiting.pop().writer.close()
+    await until_metric(stack, "capacity_used", PLACES - 1, limit="waiting_requests")
+    data(await api.post(f"{job}/cancel"))
+    assert [data(await exchange.response())["status"] for exchange in waiting] == ["cancelled"] * (PLACES - 1)
+
+
+async def test_a_replica_whose_pool_is_busy_is_still_ready(stack, api, dataset):
+    await stack.stop("api")
+    await stack.start("api", database_pool_size=8, max_requests=100)
+
+    async def backends_that_wait():
+        rows = await stack.sql(
+            "select from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'"
+        )
+        return len(rows) >= 8
+
+    blocker = await asyncpg.connect(stack.settings["database_url"])
+    await blocker.execute("begin; lock table datasets")
+    reads = asyncio.gather(*(api.refresh(dataset) for _ in range(12)))
+    await eventually(backends_that_wait)
+    ready = await stack.probes.get(f"{stack.url}/readyz")
+    await blocker.close()
+    await reads
+
+    assert ready.status_code == 200
+    await stack.stop("api")
+    await stack.start("api")
