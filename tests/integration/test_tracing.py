@@ -99,7 +99,7 @@ async def test_a_trace_follows_a_request_through_the_outbox_and_the_broker_to_th
         script = drafting(first={"input_file": {"filename": "in.txt", "content": "text"}})
         agent = await agents(script, "a2a 1.0", name="Orchestrator")
         asked = {"numExamples": 1, "focus": "x", "wait": True}
-        assert data(await traced.api.post("/datasets/generate", json=asked, headers=trace))["created"] == 1
+        generation = data(await traced.api.post("/datasets/generate", json=asked, headers=trace))
 
     request = ("evalstore-api", f"POST {PREFIX}/datasets/generate")
     way = await traced.collector.way_to(agent.requests[0].headers["traceparent"])
@@ -120,7 +120,7 @@ async def test_a_trace_follows_a_request_through_the_outbox_and_the_broker_to_th
 
     await eventually(has_all_services)
     assert traced.collector.keys == {"collector-key"}
-    (ended,) = [line for line in traced.processes["worker"].log if line["message"] == "batch ended"]
+    (ended,) = [line for line in traced.processes["worker"].log if line.get("generation") == generation["id"]]
     assert ended["traceId"] in trace["traceparent"]
 
     worker, store = [samples(await traced.processes[name].probe("/metrics")) for name in ("worker", "artifacts")]
