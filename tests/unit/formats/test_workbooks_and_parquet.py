@@ -118,6 +118,7 @@ def test_parquet_columns_keep_their_types_and_nesting(read):
         "score": pyarrow.array([0.1], pyarrow.float32()),
         "price": [decimal.Decimal("1.10")],
         "at": pyarrow.array([1], pyarrow.timestamp("ns")),
+        "time": pyarrow.array([1], pyarrow.time64("ns")),
         "topic": pyarrow.array(["x"]).dictionary_encode(),
         "counts": pyarrow.array([[("a", 1)]], pyarrow.map_(pyarrow.string(), pyarrow.int8())),
         "missing": [float("nan")],
@@ -131,6 +132,7 @@ def test_parquet_columns_keep_their_types_and_nesting(read):
         "score": 0.1,
         "price": "1.10",
         "at": "1970-01-01T00:00:00.000000001",
+        "time": "00:00:00.000000001",
         "topic": "x",
         "counts": {"a": 1},
     }

@@ -92,7 +92,7 @@ def _decoded(column: Any) -> Any:
 
 def _to_list(column: Any) -> list[Any]:
     column = _decoded(column)
-    if pyarrow.types.is_timestamp(column.type) and column.type.unit == "ns":
+    if (pyarrow.types.is_timestamp(column.type) or pyarrow.types.is_time(column.type)) and column.type.unit == "ns":
         # Python's own times stop at microseconds.
         return [text and text.replace(" ", "T") for text in column.cast(pyarrow.string()).to_pylist()]
     if pyarrow.types.is_float32(column.type):
