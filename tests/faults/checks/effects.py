@@ -7,7 +7,6 @@ from collections import Counter
 from tests.faults.calls import FAILED, SUCCEEDED, UNKNOWN
 
 _ALLOWED_TIMES = {SUCCEEDED: {1}, FAILED: {0}, UNKNOWN: {0, 1}}
-_FAIR_REFUSALS = {"DATASET_ARTIFACT_TOTAL_BYTES_CAP_REACHED"}
 
 
 async def findings(cluster, journal):
@@ -16,11 +15,18 @@ async def findings(cluster, journal):
         if (times := count(call)) not in _ALLOWED_TIMES[call.outcome]:
             yield f"The {call.outcome} call {call} took effect {times} times."
         for answer in call.answers:
-            # The load asks for nothing invalid, so a fault must not be passed off as the client's mistake.
-            if answer.code and answer.status not in (429, 503) and answer.code not in _FAIR_REFUSALS:
+            if answer.code and not _is_fair(call, answer):
                 yield f"The call {call} was answered: {answer.data}"
     for letter in await cluster.sql("select operation, message_id from dead_letters"):
         yield f"The command {letter['operation']} {letter['message_id']} was dead-lettered."
+
+
+def _is_fair(call, error):
+    """The load asks for nothing invalid, so a fault must not be passed off as the client's mistake."""
+    # A file that is over the quota is discarded. If that reply is lost, the repeat is told that the upload is gone.
+    may_be_gone = call.operation == "artifacts.attach" and "uploadId" in call.fields
+    is_over_quota = error.code == "DATASET_ARTIFACT_TOTAL_BYTES_CAP_REACHED" or (error.code == "GONE" and may_be_gone)
+    return is_over_quota or error.status in (429, 503)
 
 
 async def _counter(cluster):
