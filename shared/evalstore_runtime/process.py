@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import resource
 import signal
@@ -28,6 +29,7 @@ _MAX_URL_BYTES = 64 * 1024
 _MAX_HEADER_BYTES = 16 * 1024
 # A connection reads twice this ahead of its handler, whether or not the request will be admitted.
 _READ_BUFFER_BYTES = 64 * 1024
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 _OPEN_FILES = 65_536
 _LAST_WORDS_SECONDS = 0.5
 
@@ -39,6 +41,9 @@ def run_process(
     settings = load_settings(kind)
     configure_logs(settings.log_level)
     _allow_open_files()
+    # By default the collector would walk the modules again and again, and each page's rows while they are in use.
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
     async def serve() -> None:
         async with running(settings) as port:
