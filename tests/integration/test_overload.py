@@ -1,6 +1,7 @@
 """At each of its limits the API sheds, and what is slow starves nothing else."""
 
 import asyncio
+import hashlib
 from contextlib import AsyncExitStack, suppress
 
 import asyncpg
@@ -83,8 +84,15 @@ async def test_uploads_on_disk_are_bounded(stack, api, dataset, example, begin):
 
     assert is_shed(await api.import_(dataset, content), "EVAL_MAX_SPOOLED_BYTES")
     assert is_shed(await api.attach(example, content), "EVAL_MAX_SPOOLED_BYTES")
+    await stack.start("artifacts")
+    announced = {"filename": "a.csv", "size": len(content), "contentHash": hashlib.sha256(content).hexdigest()}
+    upload = data(await api.post("/uploads", json=announced))
+    await stack.probes.put(upload["url"], headers=upload["headers"], content=content)
+    assert is_shed(await api.import_(dataset, b"", uploadId=upload["uploadId"]), "EVAL_MAX_SPOOLED_BYTES")
+
     await first.send(content[-1:])
     assert data(await first.response())["created"] == 1
+    assert data(await api.import_(dataset, b"", uploadId=upload["uploadId"]))["created"] == 0
 
 
 async def test_slow_senders_starve_nobody_and_the_slowest_is_cut_off_first(stack, api, dataset, begin):
