@@ -69,15 +69,17 @@ async def latency_during(bench, work):
 async def measure(bench):
     times = 3 if bench.size <= 100_000 else 1
     with bench.peak_memory() as peak:
-        for format, dataset in (await beside_bare_copy(bench)).items():
+        datasets = await beside_bare_copy(bench)
+        for format, dataset in datasets.items():
             path = bench.file(format)
             report(f"Import the same {format} again", await median(partial(bench.import_, dataset, path), times), "s")
             exports = [await first_byte_and_all(bench, dataset, format) for _ in range(times)]
             first_byte, whole = map(statistics.median, zip(*exports, strict=True))
             report(f"Export {format}", whole, "s", f"first byte in {first_byte * 1000:.0f} ms")
 
-        report("Import the same rows from another file", await seconds(bench.import_(dataset, bench.file("csv"))), "s")
-        edited = bench.folder / "edited.csv"
+        dataset, edited = datasets["csv"], bench.folder / "edited.csv"
+        edited.write_bytes(bench.file("csv").read_bytes() + b"\r\n")
+        report("Import the same rows from another file", await seconds(bench.import_(dataset, edited)), "s")
         edited.write_bytes(bench.file("csv").read_bytes().replace(b"topic-7", b"topic-x", 1))
         report(
             "Replace with a CSV in which one row differs",
