@@ -1,7 +1,7 @@
 """Keeps an example's prompt in step with its structured input."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from evalstore import exact_json
@@ -12,11 +12,11 @@ _Path = tuple[str | int, ...]
 MAIN_TEXT_NAMES = ("query", "task", "prompt", "question", "input", "instruction")
 
 
-def prompt_of(structured: StructuredInput) -> str:
+def prompt_of(structured: StructuredInput, as_json: Callable[[Any], str] = exact_json.dumps) -> str:
     """The input's main text: its query or last user message, or else the whole of it as JSON."""
     for _, text in _main_texts(structured):
         return text
-    return exact_json.dumps(structured)
+    return as_json(structured)
 
 
 def has_main_text(structured: StructuredInput) -> bool:
@@ -72,8 +72,8 @@ def _main_texts(value: Any, path: _Path = ()) -> Iterator[tuple[_Path, str]]:
     elif isinstance(value, list):
         # Some evaluations put the whole question in a system message, and have no user.
         for role in ("user", "system"):
-            for index, message in reversed(list(enumerate(value))):
-                if isinstance(message, dict) and message.get("role") == role:
+            for index in reversed(range(len(value))):
+                if isinstance(message := value[index], dict) and message.get("role") == role:
                     yield from _message_texts(message.get("content"), (*path, index, "content"))
                     return
 

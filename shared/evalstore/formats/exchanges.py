@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from evalstore import exact_json, inputs
+from evalstore import inputs
 from evalstore.formats import chats, fields, json_values
 from evalstore.formats.mapping import Mapping
 from evalstore.formats.plans import Plan
@@ -76,7 +76,7 @@ class Exchange:
         """The input, where the prompt's column is one like `inputs` or `messages`."""
         if len(self.plan.paths["prompt"]) > 1:
             if isinstance(chat := self.values.get("prompt"), list) and chats.messages_in(chat):
-                self.values["prompt"] = inputs.prompt_of(self._as_stored(chat))
+                self.values["prompt"] = inputs.prompt_of(chat, self._as_stored)
             if _is_structured(given):
                 return given
             self._keep_column("input", given)
@@ -119,9 +119,9 @@ class Exchange:
         given = self.values.get("prompt")
         prompt = None if fields.is_empty(given) else fields.text(given)
         if structured:
-            stored = self._as_stored(structured)
-            prompt = prompt or fields.text(inputs.prompt_of(stored))
-            if prompt is None or inputs.agree(stored, prompt):
+            agrees = prompt is None or inputs.agree(structured, prompt)
+            prompt = prompt or fields.text(inputs.prompt_of(structured, self._as_stored))
+            if agrees:
                 self.values["input"] = structured
                 self.mapping.note("input", self._input_path())
             elif self.reading.options.prompt_field:
@@ -132,9 +132,8 @@ class Exchange:
                 )
         self.values["prompt"] = prompt
 
-    def _as_stored(self, structured: Any) -> Any:
-        """The value with floats for its fractions, as the functions of `inputs` expect."""
-        return exact_json.loads(json_values.as_stored(structured, self.reading.limits.json_max_depth))
+    def _as_stored(self, structured: Any) -> str:
+        return json_values.as_stored(structured, self.reading.limits.json_max_depth)
 
     def _input_path(self) -> tuple[str, ...]:
         return self.plan.paths.get("input") or self.plan.paths["prompt"]
