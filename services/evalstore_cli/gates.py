@@ -41,5 +41,7 @@ def failures(run: Run, floors: Floors, *, on_regression: bool) -> Iterator[str]:
                 yield f"Nothing was scored by {evaluator}."
         elif floor is not None and score.mean < floor:
             yield f"{evaluator} is {score.mean:.6g}, which is under {floor:g}."
+        if on_regression and run.baseline and score.scored and evaluator not in run.differences:
+            yield f"No example is unchanged and scored by {evaluator} in both runs, so a regression would go unseen."
     if on_regression and run.alert:
         yield f"The scores of {' and '.join(run.alert.evaluators)} regressed."

@@ -35,6 +35,19 @@ async def test_a_regression_fails_the_job_until_it_is_accepted(api, evalstore, t
         assert (await evalstore.json(*gated))["baseline"] == bad["id"]
 
 
+async def test_the_regression_gate_fails_when_nothing_can_be_paired_with_the_baseline(api, agents, evalstore):
+    dataset, agent = await api.dataset(*sums(1)), await agents(adding())
+    gated = ("run", dataset["name"], "--agent", agent.name, "--fail-on-regression")
+    first = await evalstore.json(*gated)
+    with_another = await evalstore(*gated, "--baseline", first["id"], "-e", "exact_match", "-e", "rouge", code=8)
+    assert "scored by rouge in both runs" in with_another.err
+    assert "scored by exact_match" not in with_another.err
+
+    await api.edit((await api.examples(dataset))[0], prompt="What is 1 plus 1?")
+    assert "scored by exact_match in both runs" in (await evalstore(*gated, code=8)).err
+    await evalstore(*gated)
+
+
 @pytest.mark.parametrize(
     ("options", "code", "said"),
     [
