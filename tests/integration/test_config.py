@@ -10,6 +10,7 @@ from evalstore import config
 from evalstore.client import Client
 from evalstore_cli.main import evalstore
 from tests.api_client import PNG, data, error, unique
+from tests.runs import adding, run_to_end
 
 CONTENT = [
     "sequenceNumber",
@@ -254,6 +255,21 @@ async def test_prune_removes_only_what_its_manifest_recorded_and_only_when_confi
     assert "releases (v1)" in (await run(stack, "apply", "--prune", "--yes", exits=CONFLICT)).stdout
     await run(stack, "apply", "--prune", "--force")
     assert [dataset for dataset in (kept, dropped, released, foreign) if await find(api, dataset)] == [kept, foreign]
+
+
+async def test_a_dataset_with_runs_stops_a_prune_before_anything_is_written(stack, api, agents, name):
+    newcomer = unique()
+    declare(name, "prompt\nWhat is 1 + 1?\n")
+    declare(newcomer, "prompt\nQ\n")
+    manifest(name, name)
+    await run(stack, "apply")
+    await run_to_end(api, await find(api, name), await agents(adding()))
+
+    manifest(name, newcomer)
+    assert "It has runs" in (await run(stack, "apply", "--prune", "--yes", exits=CONFLICT)).stdout
+    assert await find(api, newcomer) is None
+    assert "Its runs go with it" in (await run(stack, "apply", "--prune", "--force")).stderr
+    assert await find(api, name) is None
 
 
 async def test_the_local_stacks_token_does_not_go_to_a_manifests_url(stack, api, name):

@@ -48,7 +48,7 @@ class DatasetMethods(Methods):
         return await self._session.one(DatasetInfo, await self._about(dataset, "PATCH /datasets/{dataset_id}", **edit))
 
     async def delete_dataset(self, dataset: DatasetRef, *, force: bool = False, if_version: int | None = None) -> None:
-        """Delete a dataset with all its versions and files. One that has releases needs `force`."""
+        """Delete a dataset with all its versions and files. One that has releases or runs needs `force`."""
         call = await self._about(dataset, "DELETE /datasets/{dataset_id}", True, force=force, if_version=if_version)
         await self._session.content(call)
 

@@ -76,11 +76,15 @@ def _pruning_step(client: Client, dataset: DatasetInfo, *, force: bool) -> Datas
         version=dataset.version,
         deleted=dataset.example_count,
     )
-    if not (releases := ", ".join(release.name for release in client.list_releases(dataset, limit=10))):
+    releases = ", ".join(release.name for release in client.list_releases(dataset, limit=10))
+    held = [f"releases ({releases})"] if releases else []
+    if client.list_runs(dataset, limit=1):
+        held.append("runs")
+    if not (lost := " and ".join(held)):
         return step
     if force:
-        return step.model_copy(update={"warnings": [f"Its releases ({releases}) go with it."]})
-    refusal = Conflict(f"It has releases ({releases}), which scores may refer to. Pass --force to prune it anyway.")
+        return step.model_copy(update={"warnings": [f"Its {lost} go with it."]})
+    refusal = Conflict(f"It has {lost}, which would be deleted with it. Pass --force to prune it anyway.")
     return step.model_copy(update={"action": "blocked", "obstacle": Obstacle.of(refusal)})
 
 
