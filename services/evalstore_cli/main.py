@@ -1,5 +1,6 @@
 """The list of commands. Each is imported only when it runs, so that `--help` is quick."""
 
+import gc
 import io
 import os
 import sys
@@ -52,6 +53,7 @@ COMMANDS = {
     },
 }
 _MODULES = {name: module for section in COMMANDS.values() for name, (module, _) in section.items()}
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 class _Commands(click.Group):
@@ -122,4 +124,9 @@ def evalstore() -> None:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    evalstore(prog_name="evalstore")
+    # A command is mostly imports, whose objects the collector would walk again and again, and once more at exit.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        evalstore(prog_name="evalstore")
+    finally:
+        gc.freeze()
