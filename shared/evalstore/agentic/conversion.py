@@ -1,6 +1,7 @@
 """Turns examples into Inspect's samples. An expected file is never read here."""
 
 import base64
+import os
 import re
 from copy import deepcopy
 from pathlib import Path
@@ -103,7 +104,7 @@ def _sandbox(example: Example, root: Path) -> SandboxEnvironmentSpec | None:
         return None
     config = deepcopy(example.sandbox.config)
     # For some types of sandbox, the text is not a path at all.
-    if config and isinstance(config, str) and (root / config).exists():
+    if config and isinstance(config, str) and _exists(root / config):
         config = str((root / config).resolve())
     return SandboxEnvironmentSpec(example.sandbox.type, config)
 
@@ -113,9 +114,14 @@ def _inside(root: Path, written: object, label: object, kind: str = "sandbox") -
     if not isinstance(written, str) or not (path := (root / written).resolve()).is_relative_to(root):
         raise Invalid(f"Example {label!r} has the {kind} file {written!r}, which is not a path inside {root}.")
     # Inspect would put the text of a missing path into the sandbox, as if it were the file's content.
-    if not path.exists():
+    if not _exists(path):
         raise NotFound(
-            f"Example {label!r} needs the {kind} file {written!r}, which is not in {root}. "
+            f"Example {label!r} needs the {kind} file {written[:200]!r}, which is not in {root}. "
             "Pass the folder that was imported: to_inspect(root=...)."
         )
     return str(path)
+
+
+def _exists(path: Path) -> bool:
+    """As `Path.exists`, which raises for text that is too long to be a path."""
+    return os.path.exists(path)  # noqa: PTH110

@@ -115,3 +115,11 @@ def test_a_message_cannot_show_the_model_a_file_from_outside_the_root(tmp_path, 
 def test_a_sample_never_asks_something_other_than_the_prompt():
     with pytest.raises(Invalid, match="differs"):
         sample_of(input={"query": "Something else"})
+
+
+def test_text_too_long_for_a_path_is_taken_for_no_file(tmp_path):
+    text = "x" * 300
+
+    assert sample_of(tmp_path, sandbox={"type": "remote", "config": text}).sandbox.config == text
+    with pytest.raises(NotFound, match="needs the sandbox file"):
+        sample_of(tmp_path, metadata={"sandbox_setup": text})
