@@ -1,5 +1,6 @@
 """An example in its flat form: what files are read into, written from, and the database stores."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 
@@ -25,3 +26,14 @@ class Row(NamedTuple):
 CONTENT_FIELDS = Row._fields[1:]
 JSON_FIELDS = frozenset({"input", "accepted_responses", "context", "tags", "metadata", "sandbox"})
 MAX_SEQUENCE_NUMBER = 10**15
+
+
+def settled_numbers(given: Iterable[int | None]) -> list[int]:
+    """The distinct sequence numbers that an import gives a file's rows. A row without one follows the row above."""
+    wanted, last = [], -MAX_SEQUENCE_NUMBER - 1
+    for number in given:
+        wanted.append(last := last if number is None else number)
+    numbers, last = [0] * len(wanted), 0
+    for position in sorted(range(len(wanted)), key=wanted.__getitem__):
+        numbers[position] = last = max(wanted[position], last + 1)
+    return numbers

@@ -1,7 +1,7 @@
 import os
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Unpack, get_args
+from typing import Unpack
 
 from evalstore.client.calls import Call
 from evalstore.client.datasets import DatasetMethods
@@ -10,10 +10,7 @@ from evalstore.client.references import DatasetRef, as_uuid
 from evalstore.client.transfers import Progress, Readable, Writable, opened, receiving
 from evalstore.errors import Invalid
 from evalstore.models.base import Model
-from evalstore.models.imports import ExportFormat, ImportResult
-
-_FORMATS: dict[str, ExportFormat] = {f".{name}": name for name in get_args(ExportFormat)}
-_FORMATS |= {".ndjson": "jsonl", ".zip": "bundle"}
+from evalstore.models.imports import EXPORT_FORMAT_OF_SUFFIX, ExportFormat, ImportResult
 
 
 class ExportResult(Model):
@@ -99,8 +96,8 @@ def dataset_name_for(filename: str | None) -> str:
 
 def _format_of(target: Writable) -> ExportFormat:
     suffix = Path(target).suffix.lower() if isinstance(target, str | os.PathLike) else ""
-    if suffix and suffix not in _FORMATS:
+    if suffix and suffix not in EXPORT_FORMAT_OF_SUFFIX:
         raise Invalid(
             f"{suffix} names no export format. Use .csv, .json, .jsonl, .xlsx, .parquet or .zip, or give the format."
         )
-    return _FORMATS.get(suffix, "csv")
+    return EXPORT_FORMAT_OF_SUFFIX.get(suffix, "csv")

@@ -11,7 +11,7 @@ from evalstore.client.imports import ImportMethods
 from evalstore.client.options import SelectionOptions
 from evalstore.client.references import DatasetRef, as_uuid
 from evalstore.client.transfers import Progress
-from evalstore.errors import Conflict, VersionConflict
+from evalstore.errors import Conflict, Invalid, VersionConflict
 from evalstore.models.datasets import DatasetInfo
 from evalstore.models.imports import ImportResult
 
@@ -49,8 +49,7 @@ class LoadingMethods(ExampleMethods, ImportMethods):
         The stored dataset becomes equal to this one. `replace` allows that to delete examples that were filtered
         out or never loaded, `force` to destroy files, and `if_version` to undo changes made since the load.
         """
-        from evalstore.client import pushing
-        from evalstore.dataset import Dataset
+        from evalstore.dataset import Dataset, saving
 
         if not isinstance(dataset, Dataset):
             raise TypeError(
@@ -66,9 +65,11 @@ class LoadingMethods(ExampleMethods, ImportMethods):
             if_version = _unchanged_version(dataset, target, is_home)
         if target and not replace:
             _refuse_deletions(dataset, target, is_home)
+        if not dataset:
+            raise Invalid("The Dataset has no examples, so nothing was pushed.")
 
         with tempfile.TemporaryFile() as bundle:
-            await self._session.wire.offload(partial(pushing.write_bundle, dataset, bundle))
+            await self._session.wire.offload(partial(saving.write_whole_bundle, dataset, bundle, dataset.read_file))
             bundle.seek(0)
             return await self.import_file(
                 bundle,
@@ -76,7 +77,7 @@ class LoadingMethods(ExampleMethods, ImportMethods):
                 format="bundle",
                 mode="replace",
                 # The server would take rewritten prompts for a slip, and a file that moves for one that is lost.
-                force=force or (is_home and pushing.loses_no_file(dataset, if_version)),
+                force=force or (is_home and _loses_no_file(dataset, if_version)),
                 if_version=if_version,
                 message=message,
                 dry_run=dry_run,
@@ -108,3 +109,12 @@ def _refuse_deletions(dataset: Dataset, target: DatasetInfo, is_home: bool) -> N
             f"This Dataset is only a part of {target.name!r}, so pushing it there would delete the other examples. "
             "Push to another name, or pass replace=True to delete them."
         )
+
+
+def _loses_no_file(dataset: Dataset, stored_version: int) -> bool:
+    from evalstore.client.stored_files import StoredFiles
+
+    origin = dataset.origin
+    if not (origin and origin.version == stored_version and isinstance(origin.read_file, StoredFiles)):
+        return False
+    return origin.read_file.all_live_on_in(dataset)

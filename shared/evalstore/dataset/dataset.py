@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, overload
 
-from evalstore.dataset import files, metadata, selections, splits, validity
+from evalstore.dataset import metadata, reading, saving, selections, splits, validity
 from evalstore.dataset.origin import Origin, file_out_of_reach, files_of
 from evalstore.dataset.processing import Processing
 from evalstore.errors import NotFound
@@ -132,7 +132,7 @@ class Dataset(Processing[Example], Sequence[Example]):
 
     def save(self, path: str | PathLike[str], format: ExportFormat | None = None) -> None:
         """Write a .csv, .json, .jsonl, .xlsx or .parquet file, or a .zip bundle, which alone holds files."""
-        files.write(self._items, Path(path).expanduser(), format, self.read_file)
+        saving.save(self._items, Path(path).expanduser(), format, self.read_file)
 
     def to_inspect(self, root: str | PathLike[str] | None = None) -> AgenticEvalDataset:
         """Samples for Inspect, with their input files and never their expected files.
@@ -187,7 +187,7 @@ def load(path: str | PathLike[str], **options: Any) -> Dataset:
         from evalstore.agentic import read_eval_tree
 
         return read_eval_tree(file)
-    examples, read_file, notes = files.read(file, ReadOptions(**options))
+    examples, read_file, notes = reading.read(file, ReadOptions(**options))
     _warn(notes)
     return Dataset(examples, name=Path(file.name.removesuffix(".gz")).stem, origin=Origin(None, None, True, read_file))
 

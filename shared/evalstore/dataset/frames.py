@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from evalstore.dataset import files
+from evalstore.dataset import reading, saving
 from evalstore.errors import ImportInvalid
 from evalstore.models.examples import Example
 from evalstore.models.imports import ReadOptions
@@ -26,7 +26,7 @@ def to_frame(examples: Sequence[Example]) -> pd.DataFrame:
     columns = {field: [_cell(getattr(example, field)) for example in examples] for field in CONTENT_FIELDS}
     used = {field: cells for field, cells in columns.items() if field in CONTENT_FIELDS[:2] or any(cells)}
     # The numbers are the index, so that sorting the frame is not undone by reading it back.
-    index = pd.Index(np.array(files.numbers_of(examples), np.int64), name="sequence_number")
+    index = pd.Index(np.array(saving.numbers_of(examples), np.int64), name="sequence_number")
     return pd.DataFrame({field: pd.Series(cells, index=index, dtype=object) for field, cells in used.items()})
 
 
@@ -52,7 +52,7 @@ def from_frame(frame: pd.DataFrame, options: ReadOptions) -> tuple[list[Example]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "frame.jsonl")
         path.write_bytes(msgspec.json.Encoder(enc_hook=_plain).encode_lines(records))
-        examples, _, warnings = files.read(path, options)
+        examples, _, warnings = reading.read(path, options)
     for example in examples:
         for name in example.metadata.keys() & names:
             if example.metadata[name] is None:  # An empty cell, as in any table.

@@ -14,6 +14,15 @@ from evalstore.rows import Row
 
 ImportFormat = Literal["csv", "tsv", "json", "jsonl", "yaml", "xlsx", "parquet", "bundle"]
 ExportFormat = Literal["csv", "json", "jsonl", "xlsx", "parquet", "bundle"]
+EXPORT_FORMAT_OF_SUFFIX: dict[str, ExportFormat] = {
+    ".csv": "csv",
+    ".json": "json",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".xlsx": "xlsx",
+    ".parquet": "parquet",
+    ".zip": "bundle",
+}
 
 
 class ReadOptions(Request):

@@ -1,4 +1,8 @@
+import gc
+import gzip
 import hashlib
+import pickle
+import tempfile
 
 import numpy as np
 import pandas as pd
@@ -66,6 +70,25 @@ def test_a_bundle_keeps_each_examples_file_through_processing(tmp_path):
     assert loaded[-1].input_artifact == WITH_FILES[0].input_artifact
     with pytest.raises(NotFound, match="no expectedArtifact"):
         loaded.read_file(loaded[0], ArtifactRole.EXPECTED)
+
+
+def test_a_gzipped_bundle_is_unpacked_once_and_leaves_no_copy(tmp_path, monkeypatch):
+    WITH_FILES.save(tmp_path / "a.zip")
+    (packed := tmp_path / "a.zip.gz").write_bytes(content := gzip.compress((tmp_path / "a.zip").read_bytes()))
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    loaded = load(packed)
+
+    assert loaded.read_file(loaded[0]) == b"one"
+    packed.unlink()
+    assert loaded.read_file(loaded[1]) == b"two"
+
+    pickled = pickle.dumps(loaded)
+    del loaded
+    gc.collect()
+    assert not any(scratch.iterdir())
+    packed.write_bytes(content)
+    assert pickle.loads(pickled).read_file(WITH_FILES[0]) == b"one"
 
 
 def test_a_failed_save_leaves_the_earlier_file(tmp_path):
