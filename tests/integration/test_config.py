@@ -91,9 +91,7 @@ async def examples(api, name):
 
 def content(example):
     files = [example[role] or {} for role in ("inputArtifact", "expectedArtifact")]
-    return json.dumps(
-        [[example[field] for field in CONTENT], [(f.get("filename"), f.get("contentHash")) for f in files]]
-    )
+    return json.dumps([[example[field] for field in CONTENT], [file | {"version": 0} for file in files]])
 
 
 async def test_plan_writes_nothing_and_a_second_apply_makes_no_version(stack, api, name):
@@ -343,6 +341,8 @@ async def test_pull_then_apply_changes_nothing_and_recreates_the_dataset(stack, 
     filenames = ["values.yaml", "CON", "a:b?.txt", "=x.txt ", ".gitignore", "語" * 250, "values.yaml"]
     for example, filename in zip(reversed(stored), filenames, strict=False):
         data(await api.attach(example, PNG + example["id"].encode(), filename))
+    for example, description in zip(stored[2:], TEXTS, strict=False):
+        data(await api.attach(example, b"a,b", "a.txt", mime="text/csv", data={"description": description}))
     data(await api.attach(stored[1], b"kind: dataset\nname: decoy\n", "d.yaml", role="expectedArtifact"))
     before, stored = await api.refresh(dataset), await api.examples(dataset)
 

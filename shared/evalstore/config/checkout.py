@@ -1,7 +1,6 @@
 """The folder that a pull writes to. It replaces and removes only what an earlier pull wrote and nobody has edited."""
 
 import filecmp
-import hashlib
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from evalstore.config.faults import Place
-from evalstore.config.folder import Folder, real
+from evalstore.config.folder import Folder, real, sha256_of
 from evalstore.errors import Conflict, Problem
 
 RECORD_NAME = ".evalstore-pull.json"
@@ -80,7 +79,7 @@ class Checkout:
                 [Problem(str(self._shown(path))) for path in edited],
             )
         for files in self._after.values():
-            files |= {name: _digest(self._staged[real(self.path / name)]) for name in files if not files[name]}
+            files |= {name: sha256_of(self._staged[real(self.path / name)]) for name in files if not files[name]}
         for path in changed:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._staged[path].replace(path)
@@ -92,7 +91,7 @@ class Checkout:
         return [self._shown(path) for path in changed], stale
 
     def _is_as_pulled(self, owner: str, path: Path) -> bool:
-        return path.is_file() and _digest(path) == self._before[owner].get(self._name(path))
+        return path.is_file() and sha256_of(path) == self._before[owner].get(self._name(path))
 
     def _name(self, path: Path) -> str:
         return Path(os.path.relpath(path, self.path)).as_posix()
@@ -129,8 +128,3 @@ class Checkout:
 
 def _are_equal(path: Path, staged: Path) -> bool:
     return path.is_file() and filecmp.cmp(path, staged, shallow=False)
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

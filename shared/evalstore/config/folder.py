@@ -1,5 +1,6 @@
 """A config's own folder. Nothing outside it is read or written, whatever a path or a link says."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -36,6 +37,11 @@ class Folder:
 def real(path: Path) -> Path:
     """As `Path.resolve`, which raises at a loop of links."""
     return Path(os.path.realpath(path))
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def yaml_files(top: Path) -> Iterator[Path]:

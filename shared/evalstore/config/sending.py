@@ -1,11 +1,11 @@
 """Sends one dataset's config to the server, which does the matching and guards what was curated there."""
 
-import hashlib
 import tempfile
 from pathlib import Path
 from typing import Any
 
 from evalstore.client import Client
+from evalstore.config.folder import sha256_of
 from evalstore.config.plans import DatasetStep
 from evalstore.config.reading import Config
 from evalstore.config.tables import Table
@@ -33,8 +33,7 @@ def send(client: Client, config: Config, step: DatasetStep, **options: Any) -> I
 
 def mark_of(path: Path) -> str:
     """Ends a version's message, and so shows later that the server has all that this file holds."""
-    with path.open("rb") as file:
-        return f"(sha256 {hashlib.file_digest(file, 'sha256').hexdigest()[:12]})"
+    return f"(sha256 {sha256_of(path)[:12]})"
 
 
 def _send_with_files(client: Client, name: str, table: Table, options: dict[str, Any]) -> ImportResult:

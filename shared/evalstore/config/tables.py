@@ -1,6 +1,5 @@
 """A dataset's examples file, and the files that its rows name."""
 
-import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import closing
@@ -11,18 +10,21 @@ from typing import IO, Any, NamedTuple
 
 from evalstore import exact_json
 from evalstore.config.faults import ConfigInvalid, Faults, Place
-from evalstore.config.folder import Folder
+from evalstore.config.folder import Folder, sha256_of
 from evalstore.errors import EvalstoreError, ImportInvalid, TooLarge
 from evalstore.formats import ExampleFile, ReadReport, create_writer, names
 from evalstore.formats.reading import MAX_PROBLEMS
 from evalstore.limits import Limits
 from evalstore.models.artifacts import Artifact, ArtifactRole
 from evalstore.models.imports import ReadOptions
-from evalstore.rows import CONTENT_FIELDS, MAX_SEQUENCE_NUMBER, Row
+from evalstore.rows import CONTENT_FIELDS, Row, settled_numbers
 
 PATH_COLUMNS = {ArtifactRole.INPUT: "input_file", ArtifactRole.EXPECTED: "expected_file"}
-NAME_COLUMNS = {role: f"{column}_name" for role, column in PATH_COLUMNS.items()}
-"""Where a file's name is not the last part of its path, because a file system could not hold it."""
+DETAIL_COLUMNS = {
+    role: {"filename": f"{column}_name", "mime_type": f"{column}_type", "description": f"{column}_description"}
+    for role, column in PATH_COLUMNS.items()
+}
+"""By the field of the artifact that each gives. Without them, its name is the last part of its path."""
 
 _CHUNK_BYTES = 2**20
 
@@ -32,6 +34,9 @@ class NamedFile(NamedTuple):
     role: ArtifactRole
     path: Path
     filename: str
+    mime_type: str
+    """If it is empty, the server tells it from the name and the content."""
+    description: str | None
 
 
 @dataclass
@@ -103,15 +108,15 @@ class Table:
         fields = [name for name in CONTENT_FIELDS if name in self.report.fields]
         if self.metadata_keys == []:
             fields.remove("metadata")
-        numbers = _distinct(self.numbers)
+        # A bundle needs them, to say which row a file belongs to.
+        numbers = settled_numbers(self.numbers)
         with closing(create_writer("bundle", fields)) as writer:
             for number, (_, row, _) in zip(numbers, self._rows(), strict=True):
                 target.write(writer.write([row._replace(sequence_number=number)]))
             for file in self.files:
                 with file.path.open("rb") as content:
-                    artifact = _describe(content, file.filename)
                     chunks = iter(partial(content.read, _CHUNK_BYTES), b"")
-                    target.writelines(writer.add_file(numbers[file.position], file.role, artifact, chunks))
+                    target.writelines(writer.add_file(numbers[file.position], file.role, _describe(file), chunks))
             target.writelines(writer.finish())
 
     def _open(self) -> ExampleFile:
@@ -126,13 +131,14 @@ class Table:
 
     def _find_file_columns(self) -> None:
         for role, path_column in PATH_COLUMNS.items():
-            for ours in (path_column, NAME_COLUMNS[role]):
+            for ours in (path_column, *DETAIL_COLUMNS[role].values()):
                 found = [name for name in self._metadata_columns if names.normalise(name) == names.normalise(ours)]
                 if len(found) > 1:
                     raise Place(self.path).fault(f"Any of {names.listed(found)} could be the {ours}. Keep one.")
-                if not found:
+                if found:
+                    self.file_columns[ours] = found[0]
+                elif ours == path_column:
                     break
-                self.file_columns[ours] = found[0]
 
     def _rows(self) -> Iterator[tuple[int, Row, dict[str, Any]]]:
         """Each row with its line, and with the cells about files taken out of its metadata."""
@@ -147,13 +153,12 @@ class Table:
             place = Place(self.path, line)
             for role in self.roles:
                 with faults.gathered():
-                    reference, filename = cells[PATH_COLUMNS[role]] or "", cells.get(NAME_COLUMNS[role]) or ""
-                    if not (isinstance(reference, str) and isinstance(filename, str)):
-                        raise place.fault(f"{PATH_COLUMNS[role]} must be a file's path, as text.")
-                    if reference := reference.strip():
+                    if reference := _text_in(cells, PATH_COLUMNS[role], place).strip():
                         path = folder.file(self.path.parent, reference, place)
                         _check_size(path, max_bytes, place)
-                        self.files.append(NamedFile(position, role, path, filename or PureWindowsPath(reference).name))
+                        name, kind, note = (_text_in(cells, column, place) for column in DETAIL_COLUMNS[role].values())
+                        name = name or PureWindowsPath(reference).name
+                        self.files.append(NamedFile(position, role, path, name, kind, note or None))
             if len(faults) >= MAX_PROBLEMS:
                 break
         faults.raise_any()
@@ -165,29 +170,23 @@ def local_limits() -> Limits:
     return Limits(**{name: int(value) for name, value in given.items() if value.isdecimal() and int(value)})
 
 
+def _text_in(cells: dict[str, Any], column: str, place: Place) -> str:
+    if not isinstance(cell := cells.get(column) or "", str):
+        raise place.fault(f"{column} must be text.")
+    return cell
+
+
 def _check_size(path: Path, max_bytes: int, place: Place) -> None:
     if (size := path.stat().st_size) > max_bytes:
         raise place.fault(f"{path} has {size:,} bytes, and EVAL_EXAMPLE_ARTIFACT_MAX_BYTES allows {max_bytes:,}.")
 
 
-def _describe(content: IO[bytes], filename: str) -> Artifact:
-    digest = hashlib.sha256()
-    while chunk := content.read(_CHUNK_BYTES):
-        digest.update(chunk)
-    size = content.tell()
-    content.seek(0)
-    # With no media type, the server tells it from the name and the content.
+def _describe(file: NamedFile) -> Artifact:
     return Artifact(
-        filename=filename, mime_type="", size=size, version=0, content_hash=digest.hexdigest(), description=None
+        filename=file.filename,
+        mime_type=file.mime_type,
+        description=file.description,
+        size=file.path.stat().st_size,
+        content_hash=sha256_of(file.path),
+        version=0,
     )
-
-
-def _distinct(given: list[int | None]) -> list[int]:
-    """The numbers that a server gives these rows. A bundle needs them, to say which row a file belongs to."""
-    wanted, last = [], -MAX_SEQUENCE_NUMBER - 1
-    for number in given:
-        wanted.append(last := last if number is None else number)
-    numbers, last = [0] * len(wanted), 0
-    for position in sorted(range(len(wanted)), key=wanted.__getitem__):
-        numbers[position] = last = max(wanted[position], last + 1)
-    return numbers

@@ -7,7 +7,7 @@ from typing import Any
 
 from evalstore import exact_json
 from evalstore.config.file_names import portable
-from evalstore.config.tables import NAME_COLUMNS, PATH_COLUMNS, local_limits
+from evalstore.config.tables import DETAIL_COLUMNS, PATH_COLUMNS, local_limits
 from evalstore.formats import ExampleFile, extract_attachment
 from evalstore.formats.writers.base import Rows
 from evalstore.formats.writers.delimited import CsvWriter
@@ -39,8 +39,9 @@ def unbundle(bundle: Path, table: Path, files_folder: str, stage: Callable[[str]
         reference = f"{files_folder}/{file.sequence_number}/{file.role.name.lower()}/{name}"
         extract_attachment(bundle, file, stage(reference))
         cells[PATH_COLUMNS[file.role]][file.sequence_number] = reference
-        if name != file.filename:
-            cells.setdefault(NAME_COLUMNS[file.role], {})[file.sequence_number] = file.filename
+        for field, column in DETAIL_COLUMNS[file.role].items():
+            if (detail := getattr(file, field)) and (field, detail) != ("filename", name):
+                cells.setdefault(column, {})[file.sequence_number] = detail
 
     writer = _CsvWithFiles(examples.report.columns, {_apart_from(keys, name): cells[name] for name in cells})
     rows = (row for _, row in examples)
