@@ -54,7 +54,7 @@ def summary(changes: Sequence[Change]) -> str:
 
 
 def _differences(before: Example, after: Example) -> Iterator[tuple[str, Text]]:
-    in_colour = output.out.color_system is not None and not output.out.no_color
+    in_colour = output.in_colour()
     old, new = _compared(before, after), _compared(after, before)
     differing = [name for name in old | new if old.get(name) != new.get(name)]
     for name in differing:
