@@ -1,8 +1,9 @@
 """What an operation works with. Nothing here knows of HTTP or AMQP."""
 
+import asyncio
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -69,6 +70,7 @@ class Call:
     caller: Caller
     file: SpooledFile | None = None
     attempt: receipts.Attempt | None = None
+    may_have_committed: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property
     def settings(self) -> ApiSettings:
@@ -89,5 +91,6 @@ class Call:
 
     async def remember(self, tx: Connection, receipt: BaseModel | None = None) -> None:
         """Every write calls this in its transaction, with its reply or with the ids to rebuild it from."""
+        self.may_have_committed.set()
         if self.attempt:
             await receipts.save(tx, self.attempt, receipt.model_dump_json() if receipt else "null")

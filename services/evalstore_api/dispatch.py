@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from evalstore.errors import EvalstoreError, Forbidden, Unavailable
+from evalstore.errors import EvalstoreError, Forbidden, OutcomeUnknown, Unavailable
 from evalstore.models.base import Request
 from evalstore_api import receipts
 from evalstore_api.call import Call, Caller, Services, SpooledFile
@@ -41,8 +41,19 @@ async def perform(
     try:
         async with asyncio.timeout(_SLOW_DEADLINE_SECONDS if operation.slow else _DEADLINE_SECONDS):
             return await _run_once(operation, call, request)
-    except TimeoutError:
+    except (TimeoutError, Unavailable) as error:
+        if call.may_have_committed.is_set():
+            raise outcome_unknown(operation) from error
+        if isinstance(error, Unavailable):
+            raise
         raise Unavailable(f"{operation.name} did not finish in time. Try again shortly.") from None
+
+
+def outcome_unknown(operation: Operation[Any, Any]) -> OutcomeUnknown:
+    return OutcomeUnknown(
+        f"An outage interrupted {operation.name}, and it may or may not have been saved. "
+        "Send it again under the same idempotency key, or read before you repeat it."
+    )
 
 
 def report_failure(name: str, error: Exception) -> tuple[int, bytes]:

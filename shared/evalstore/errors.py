@@ -143,6 +143,12 @@ class ArtifactServiceUnavailable(Unavailable):
     code = "ARTIFACT_SERVICE_UNAVAILABLE"
 
 
+class OutcomeUnknown(Unavailable):
+    """The write may have been saved. Any other 503 means that this attempt changed nothing."""
+
+    code = "OUTCOME_UNKNOWN"
+
+
 def error_to_json(error: EvalstoreError) -> dict[str, Any]:
     body: dict[str, Any] = {"code": error.code, "message": error.message}
     if error.problems:

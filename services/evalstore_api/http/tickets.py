@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from aiohttp import web
 
-from evalstore.errors import EvalstoreError, Malformed, Unavailable
+from evalstore.errors import EvalstoreError, Malformed, OutcomeUnknown, Unavailable
 from evalstore_api.capacity import SMALL_BYTES, Allowance, Capacity
 
 Result = TypeVar("Result")
@@ -102,7 +102,8 @@ class Tickets:
 
     async def turn_away_all(self, _: web.Application) -> None:
         for ticket in self._issued:
-            ticket.cut(Unavailable("This server is stopping. Try again, under the same Idempotency-Key if it writes."))
+            kind = Unavailable if ticket.http.method in ("GET", "HEAD") else OutcomeUnknown
+            ticket.cut(kind("This server is stopping. Try again, under the same Idempotency-Key if it writes."))
 
     async def watch_forever(self) -> None:
         """One timer for all costs a quick request nothing."""

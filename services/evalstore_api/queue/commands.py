@@ -11,7 +11,7 @@ from opentelemetry.trace import SpanKind
 from evalstore.errors import Malformed, NotFound, TooLarge, Unavailable
 from evalstore_api.call import Caller, Services
 from evalstore_api.capacity import SMALL_BYTES
-from evalstore_api.dispatch import authorize, perform, report_failure
+from evalstore_api.dispatch import authorize, outcome_unknown, perform, report_failure
 from evalstore_api.monitoring.requests import record_request
 from evalstore_api.operation import Operation
 from evalstore_api.replies import FileReply, reply_body
@@ -59,6 +59,14 @@ async def execute(
         except Exception as error:
             outcome = Outcome(*report_failure(name, error))
         record_request(span, name, "queue", outcome.status, started)
+    return outcome
+
+
+def as_redelivered(services: Services, command: Command, outcome: Outcome) -> Outcome:
+    """An earlier delivery may have saved the write, and in an outage its receipt cannot be looked for."""
+    operation = services.operations.get(command.operation)
+    if operation and operation.is_write and outcome.status == Unavailable.status:
+        return Outcome(*report_failure(operation.name, outcome_unknown(operation)))
     return outcome
 
 

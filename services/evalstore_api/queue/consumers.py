@@ -12,7 +12,7 @@ from aio_pika.abc import AbstractChannel, AbstractIncomingMessage
 from evalstore.errors import Forbidden, Unauthorized, Unavailable
 from evalstore_api.call import Caller, Services
 from evalstore_api.dead_letters import queries as dead_letters
-from evalstore_api.queue.commands import AT_ONCE, COMMANDS_QUEUE, Command, Outcome, execute, send_reply
+from evalstore_api.queue.commands import AT_ONCE, COMMANDS_QUEUE, Command, Outcome, as_redelivered, execute, send_reply
 from evalstore_api.tokens.authentication import authenticate, bearer_token, hash_secret
 from evalstore_runtime import tracing
 from evalstore_runtime.broker import Broker, BrokerError
@@ -72,6 +72,8 @@ async def _receive(services: Services, mesh: Broker, message: AbstractIncomingMe
         elif outcome.status == Unauthorized.status and _POSTPONEMENTS in message.headers:
             is_settled = not await _vouched_sender(services, message)
         else:
+            if message.redelivered:
+                outcome = as_redelivered(services, command, outcome)
             await send_reply(mesh, command, outcome)
             is_settled = not _is_fault(outcome)
     except (BrokerError, Unavailable):
