@@ -4,9 +4,10 @@ import asyncio
 import contextlib
 import logging
 import random
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 
 import aio_pika
+import aiormq
 from aio_pika.abc import AbstractChannel, AbstractConnection, AbstractIncomingMessage, AbstractMessage, AbstractQueue
 from aio_pika.exceptions import CONNECTION_EXCEPTIONS, PublishError
 
@@ -22,7 +23,11 @@ SetUp = Callable[[AbstractChannel], Awaitable[object]]
 # RabbitMQ 4 closes the channel of a message over 16 MiB.
 MAX_MESSAGE_BYTES = 16_000_000
 _TIMEOUT = 10
-_HEARTBEAT_SECONDS = 10
+_CONNECT_SECONDS = 5
+# A connection that has gone silent must be replaced within seconds, and so must its consumers at the broker's end.
+# With these, we give it up after 8 s, and the broker after 6 to 9.
+_HEARTBEAT_SECONDS = 3
+aiormq.Connection.HEARTBEAT_GRACE_MULTIPLIER = 2
 _CANCEL_SECONDS = 1
 
 
@@ -104,7 +109,8 @@ class Broker:
         last_fault = None
         while True:
             try:
-                await self._hold_connection()
+                with closing_as_error():
+                    await self._hold_connection()
                 fault = "connection lost"
             except Exception as error:
                 fault = describe(error)
@@ -124,7 +130,7 @@ class Broker:
     async def _hold_connection(self) -> None:
         connection = await aio_pika.connect(
             self._url,
-            timeout=_TIMEOUT,
+            timeout=_CONNECT_SECONDS,
             heartbeat=_HEARTBEAT_SECONDS,
             client_properties={"connection_name": f"evalstore {self._name}"},
         )
@@ -167,14 +173,28 @@ async def publish_on(
         raise ValueError(f"a message of {len(message.body):,} bytes is too large for the broker")
     try:
         async with asyncio.timeout(_TIMEOUT):
-            target = await channel.get_exchange(exchange, ensure=False)
-            await target.publish(message, routing_key, mandatory=mandatory)
+            with closing_as_error():
+                target = await channel.get_exchange(exchange, ensure=False)
+                await target.publish(message, routing_key, mandatory=mandatory)
     except PublishError as error:
         raise Unroutable(f"nothing is listening on {routing_key}") from error
     except (*CONNECTION_EXCEPTIONS, TimeoutError) as error:
         raise BrokerError("the broker did not confirm the message") from error
+
+
+@contextlib.contextmanager
+def closing_as_error() -> Iterator[None]:
+    """aiormq may end a request on a closing connection with a bare Exception, or with a cancellation.
+
+    Taken for the task's own, that would end a background job for good, and in silence.
+    """
+    try:
+        yield
     except asyncio.CancelledError as error:
-        # aiormq cancels the publishes of a channel that closes.
         if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise BrokerError("the broker connection closed") from error
+    except Exception as error:
+        if type(error) is not Exception:
             raise
         raise BrokerError("the broker connection closed") from error

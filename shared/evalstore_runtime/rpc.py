@@ -18,7 +18,7 @@ from prometheus_client import Histogram
 from evalstore.errors import EvalstoreError, error_from_json, error_to_json
 from evalstore.models.base import Model
 from evalstore_runtime import tracing
-from evalstore_runtime.broker import Broker, BrokerError, Unroutable, publish_on
+from evalstore_runtime.broker import Broker, BrokerError, Unroutable, closing_as_error, publish_on
 
 log = logging.getLogger(__name__)
 
@@ -119,8 +119,9 @@ class RpcClient:
 async def _has_server(channel: AbstractChannel, queue_name: str) -> bool:
     """Lets a call to a process that has stopped or died fail promptly, whatever its deadline."""
     try:
-        queue = await channel.declare_queue(queue_name, durable=True)
-    except CONNECTION_EXCEPTIONS:
+        with closing_as_error():
+            queue = await channel.declare_queue(queue_name, durable=True)
+    except (*CONNECTION_EXCEPTIONS, BrokerError):
         return False
     return bool(queue.declaration_result.consumer_count)
 
