@@ -1,11 +1,13 @@
 """What becomes of one write when a fault strikes it at the worst moment."""
 
 import asyncio
+from contextlib import ExitStack
 
 import asyncpg
 
 from evalstore_api.generations import repeats
-from tests.api_client import error, eventually
+from evalstore_api.runs.progress import MOST_STARTS
+from tests.api_client import data, error, eventually
 from tests.faults.moments import frozen_at
 from tests.faults.strikes import Fault, Striker
 from tests.faults.users import User
@@ -49,3 +51,21 @@ async def test_drafts_that_arrive_while_their_dataset_is_being_deleted_raise_no_
 
     assert not await cluster.sql("select from fingerprinted_versions where dataset_id = $1", dataset["id"])
     await asyncio.gather(deleting.close(), drafting.close())
+
+
+async def test_a_trial_is_not_given_up_because_its_worker_had_to_ask_for_it_again(cluster, dataset):
+    api, times_saved = cluster.apis[0], set()
+    await api.add(dataset, expectedResponse="An answer")
+
+    async def was_asked_for_too_often():
+        times_saved.update(await cluster.sql("select due_at from runs where id = $1", run["id"]))
+        return len(times_saved) > MOST_STARTS + 1
+
+    with ExitStack() as cut:
+        for proxy in cluster.proxies["postgres"].values():
+            cut.enter_context(proxy.losing_replies(b"COMMIT\0"))
+        asked = {"datasetId": dataset["id"], "targetAgent": "Target"}
+        run = data(await api.post("/runs", json=asked, headers={"Idempotency-Key": dataset["id"]}))
+        await eventually(was_asked_for_too_often, 60)
+
+    assert data(await api.get(f"/runs/{run['id']}?wait=true"))["status"] == "completed"

@@ -40,6 +40,8 @@ class OpenTrial:
     taken: int | None = None
     """The sending that a worker has, if one does."""
     starts: int = 0
+    delivery: UUID | None = None
+    """The one that made the latest start."""
     silences: int = 0
     """How many sendings in a row went untaken while no worker was busy."""
 

@@ -17,7 +17,7 @@ from evalstore_api.examples.reading import Reader
 from evalstore_api.replies import encode
 from evalstore_api.runs import copies, ending, queries, trials
 from evalstore_api.runs.jobs import Job, OpenTrial
-from evalstore_runtime.messages.trials import Result, RunTrial
+from evalstore_runtime.messages.trials import Delivery, Result, RunTrial
 
 MOST_STARTS = 5
 LOST = JobError(
@@ -47,7 +47,7 @@ async def advance(services: Services, tx: Connection, job: Job, results: Iterabl
         await ending.complete(services, tx, job)
 
 
-def take(services: Services, job: Job, work: RunTrial) -> OpenTrial | None:
+def take(services: Services, job: Job, work: Delivery) -> OpenTrial | None:
     """Hand a trial to a worker, unless another sending of it is with one.
 
     The same sending comes again when its worker has died, and then takes the trial over at once.
@@ -56,7 +56,8 @@ def take(services: Services, job: Job, work: RunTrial) -> OpenTrial | None:
     if trial is None or trial.taken not in (None, work.sending):
         return None
     job.status = RunStatus.RUNNING
-    trial.taken, trial.starts, trial.silences = work.sending, trial.starts + 1, 0
+    trial.starts += work.id != trial.delivery
+    trial.taken, trial.delivery, trial.silences = work.sending, work.id, 0
     trial.due_at = _after_a_round(services) + timedelta(seconds=job.timeout * (2 if job.judge else 1))
     return trial
 

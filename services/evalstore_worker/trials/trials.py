@@ -9,7 +9,7 @@ from prometheus_client import Counter
 from evalstore.errors import EvalstoreError
 from evalstore.models.generations import JobError
 from evalstore.models.runs import KEPT_CHARACTERS
-from evalstore_runtime.messages.trials import Brief, GetMarkings, Result, RunTrial, StartTrials, SubmitTrials
+from evalstore_runtime.messages.trials import Brief, Delivery, GetMarkings, Result, RunTrial, StartTrials, SubmitTrials
 from evalstore_runtime.rpc import RpcClient
 from evalstore_worker.agents.errors import AgentError, BadReply, NotSetUp, OutOfTime, Undeliverable
 from evalstore_worker.agents.switchboard import Switchboard
@@ -47,7 +47,7 @@ class Trials:
 
     async def run(self, work: RunTrial) -> None:
         """An outage that outlasts its patience is raised, so the message is delivered again."""
-        assignment = await self._api.ask(StartTrials, work.run_id, work)
+        assignment = await self._api.ask(StartTrials, work.run_id, Delivery(**dict(work)))
         result = Result(example_id=work.example_id, error=assignment.refusal) if assignment.refusal else None
         if assignment.value:
             result = await while_wanted(self._conduct(work, assignment.value), self._api.until_unwanted(work))

@@ -1,7 +1,7 @@
 """How the API and the worker share a run. The API owns the job; the worker holds one trial at a time."""
 
 from typing import ClassVar, Generic, Literal, TypeVar
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from pydantic import Field
 
@@ -30,6 +30,13 @@ class RunTrial(Work):
     example_id: UUID
     sending: int
     """Tells a message that the broker delivers again from one that the API sent again."""
+
+
+class Delivery(RunTrial):
+    """The message in one worker's hands."""
+
+    id: UUID = Field(default_factory=uuid4)
+    """Tells a worker that asks again, having heard no answer, from one that takes over from a dead one."""
 
 
 class InputFile(Model):
@@ -95,7 +102,7 @@ class ToApi(Rpc[Reply]):
 
 # One call speaks for all the trials that reach the same step together, and so they share a transaction.
 class StartTrials(ToApi[Answers[Brief]]):
-    trials: list[RunTrial]
+    trials: list[Delivery]
 
 
 class CheckTrials(ToApi[Answers[Done]]):
