@@ -102,6 +102,24 @@ async def test_doctor_finds_what_is_missing_unreferenced_or_miscounted_and_delet
         await s3.head_object(Bucket=bucket, Key=strays[0])
 
 
+async def test_attaching_a_missing_file_again_mends_it_for_its_releases_too(custom_stack):
+    async with custom_stack(processes=["api", "artifacts"]) as stack, stack.s3() as s3:
+        api, bucket = stack.api, stack.settings["data_bucket_name"]
+        dataset = await api.dataset()
+        example = await api.add(dataset)
+        attached = data(await api.attach(example, b"precious"))
+        data(await api.release(dataset, "v1"))
+        (row,) = await stack.sql("select i.id || '/objects/' || a.id as key from installation i, artifacts a")
+        await s3.delete_object(Bucket=bucket, Key=row["key"])
+        assert data(await api.get("/doctor"))["storage"]["missingCount"] == 1
+
+        assert data(await api.attach(example, b"precious")) == attached
+
+        assert (await api.download(example, version=0)).content == b"precious"
+        assert data(await api.get("/doctor"))["storage"]["missingCount"] == 0
+        await stack.until_storage_is_exact()
+
+
 async def test_files_that_come_and_go_raise_no_alarm(custom_stack, monkeypatch):
     async with custom_stack(processes=["api", "artifacts"]) as stack:
         api, ask = stack.api, Comparison._ask

@@ -57,7 +57,8 @@ async def _replay_upload(call: Call, _: StartUpload, receipt: str) -> Upload:
 async def attach_artifact(call: Call, request: AttachArtifact) -> AttachedArtifact:
     """Attach a file, or replace the role's file and destroy the old one."""
     async with call.connection() as connection:
-        await revisions.require(connection, request.example_id)
+        before = await revisions.require(connection, request.example_id)
+        held = await queries.get(connection, getattr(before, ARTIFACT_COLUMNS[request.role]))
     async with uploads.uploading(call) as staging:
         if call.file and not request.upload_id:
             intent = await staging.stage(call.file)
@@ -66,6 +67,8 @@ async def attach_artifact(call: Call, request: AttachArtifact) -> AttachedArtifa
         else:
             raise Invalid("Send either a multipart part named file, or an uploadId.")
         file = await uploads.admit(call, intent, request.role, request.description)
+        if held and file.is_same_as(held.artifact):
+            await _put_back(call, file.id, held.id)
 
         async with locked_example(call, request.example_id, request.if_version) as (tx, dataset, current):
             column = ARTIFACT_COLUMNS[request.role]
@@ -83,6 +86,15 @@ async def attach_artifact(call: Call, request: AttachArtifact) -> AttachedArtifa
                 held_by = (await edits.save(request.message)).held_by_releases
             await call.remember(tx, _Receipt(id=artifact_id, held_by_releases=tuple(held_by)))
     return AttachedArtifact(**dict(artifact), held_by_releases=held_by)
+
+
+async def _put_back(call: Call, admitted_id: UUID, artifact_id: UUID) -> None:
+    """The same file makes no version, but mends an object that S3 has lost, also for the releases that hold it."""
+    await call.services.store.duplicate(admitted_id, artifact_id)
+    async with call.transaction() as tx:
+        stored = await queries.get(tx, artifact_id)
+        if stored is None or stored.destroyed:  # Removed meanwhile, and perhaps swept before the copy.
+            await loose_objects.discard(call, tx, [artifact_id])
 
 
 @operation("artifacts.remove", "DELETE /examples/{example_id}/{role}", role=Role.EDITOR, status=204)
