@@ -167,6 +167,9 @@ async def test_a_session_ends_with_the_token_and_other_sites_cannot_write_throug
     async with Api(stack.url, provider.token()) as gateway:
         error(await gateway.post("/datasets", json={"name": unique()}, headers={"Sec-Fetch-Site": "cross-site"}), 403)
         data(await gateway.post("/datasets", json={"name": unique()}, headers={"Sec-Fetch-Site": "same-origin"}))
+        for origin in ("http://wiki.example", "null"):
+            error(await gateway.post("/datasets", json={"name": unique()}, headers={"Origin": origin}), 403)
+        data(await gateway.post("/datasets", json={"name": unique()}, headers={"Origin": stack.url}))
 
 
 async def test_a_command_whose_token_expired_while_we_postponed_it_can_be_replayed(stack, api, mesh, provider, dataset):

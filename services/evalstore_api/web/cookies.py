@@ -17,8 +17,7 @@ def cookie_name(http: web.Request) -> str:
 async def bearer_of(services: Services, http: web.Request) -> Caller:
     caller = await authenticate(services, bearer_token(http.headers.get("Authorization")))
     # A gateway may put the provider's token on whatever a signed-in browser sends, whichever page made it do so.
-    is_foreign = http.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
-    if caller.vouched_until and is_foreign and http.method not in ("GET", "HEAD"):
+    if caller.vouched_until and http.method not in ("GET", "HEAD") and _is_from_another_origin(http):
         raise Forbidden("Another site's page may not write with the identity provider's token.")
     return caller
 
@@ -37,12 +36,14 @@ async def identify(services: Services, http: web.Request, *, is_page: bool = Fal
 
 def refuse_other_sites(http: web.Request) -> None:
     """SameSite is not enough: to a browser, another port or subdomain is the same site."""
-    is_read = http.method in ("GET", "HEAD")
-    if site := http.headers.get("Sec-Fetch-Site"):
-        is_ours = site == "same-origin" or (site == "none" and is_read)
-    elif origin := http.headers.get("Origin"):
-        is_ours = origin.partition("://")[2].lower() == http.host.lower()
-    else:
-        is_ours = is_read
-    if not is_ours:
+    is_from_a_page = (http.headers.get("Sec-Fetch-Site") or http.headers.get("Origin") or "none") != "none"
+    if _is_from_another_origin(http) or not (is_from_a_page or http.method in ("GET", "HEAD")):
         raise Forbidden("Only evalstore's own pages may use a session. From elsewhere, send a token.")
+
+
+def _is_from_another_origin(http: web.Request) -> bool:
+    if site := http.headers.get("Sec-Fetch-Site"):
+        return site not in ("same-origin", "none")
+    # Over plain HTTP a browser sends no Sec-Fetch-Site.
+    origin = http.headers.get("Origin")
+    return origin is not None and origin.partition("://")[2].lower() != http.host.lower()
