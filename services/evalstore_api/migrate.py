@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 _ADVISORY_LOCK = int.from_bytes(b"evalstor")
 _MISCONFIGURATIONS = (asyncpg.InvalidAuthorizationSpecificationError, asyncpg.InvalidCatalogNameError)
+_BAD_OPTIONS = (asyncpg.ClientConfigurationError, asyncpg.UndefinedObjectError, asyncpg.InvalidParameterValueError)
 
 
 def _report_wait(attempt: tenacity.RetryCallState) -> None:
@@ -22,8 +23,11 @@ def _report_wait(attempt: tenacity.RetryCallState) -> None:
     cause = error.__cause__ if error else None
     if isinstance(cause, _MISCONFIGURATIONS):
         raise SystemExit(f"PostgreSQL refuses EVAL_DATABASE_URL: {cause}.")
-    if isinstance(cause, asyncpg.ClientConfigurationError):  # Its text may quote the URL.
-        raise SystemExit("EVAL_DATABASE_URL has an option, such as sslmode, with a value that cannot be used.")
+    if isinstance(cause, _BAD_OPTIONS):  # Their text may quote the URL.
+        raise SystemExit(
+            "EVAL_DATABASE_URL has an option that cannot be used. Some of libpq's, such as connect_timeout, are not "
+            "known here, and sslmode=verify-full needs sslrootcert=FILE, a file of trusted certificates that exists."
+        )
     if cause and attempt.attempt_number % 50 == 1:
         log.warning("waiting for the database", extra={"error": describe(cause)})
 

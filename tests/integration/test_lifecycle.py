@@ -2,6 +2,7 @@
 
 import asyncio
 
+import pytest
 from yarl import URL
 
 from tests.api_client import Api, data, error, eventually, unique
@@ -92,9 +93,10 @@ async def test_sigterm_lets_a_worker_finish_what_it_can_in_time_and_hand_back_th
         assert len(agent.requests) == 4
 
 
-async def test_a_database_url_that_cannot_work_stops_the_api_by_name(servers, tmp_path):
+@pytest.mark.parametrize("option", ["sslmode", "connect_timeout"])
+async def test_a_database_url_that_cannot_work_stops_the_api_by_name(servers, tmp_path, option):
     settings = {"amqp_url": servers.rabbitmq.url(SPARE_VHOST), "admin_token": "token"}
-    settings["database_url"] = URL(servers.environment["EVAL_DATABASE_URL"]).with_query(sslmode="SECRET")
+    settings["database_url"] = URL(servers.environment["EVAL_DATABASE_URL"]).with_query({option: "SECRET"})
     async with launched("api", settings, tmp_path) as process:
         assert await process.exit_code() == 1
 
