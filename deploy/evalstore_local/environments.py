@@ -27,6 +27,9 @@ def process_environment(process: str, settings: Mapping[str, str], port: int) ->
     for prefix, recipients in RECIPIENTS.items():
         if process not in recipients:
             environment = without(environment, prefix)
+    if process == "worker":
+        # Ctrl-C stops the API too, so a worker that waited for its agents would have nobody to report to.
+        environment.setdefault("EVAL_DRAIN_TIMEOUT", "1")
     no_proxy = _with_loopback(settings.get("no_proxy") or settings.get("NO_PROXY") or "")
     return environment | {
         "EVAL_HOST": HOST,
