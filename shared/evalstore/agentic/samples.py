@@ -12,7 +12,7 @@ from evalstore.dataset.processing import Processing
 try:
     from inspect_ai.dataset import MemoryDataset, Sample
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError("This needs Inspect: pip install 'evalstore[inspect]'.", name="inspect_ai") from error
+    raise ModuleNotFoundError("This needs Inspect. Install the package inspect-ai.", name="inspect_ai") from error
 
 
 class AgenticEvalDataset(Processing[Sample], MemoryDataset):

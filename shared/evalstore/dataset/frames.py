@@ -19,7 +19,7 @@ from evalstore.rows import CONTENT_FIELDS
 try:
     import pandas as pd
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError("This needs pandas: pip install 'evalstore[pandas]'.", name="pandas") from error
+    raise ModuleNotFoundError("This needs pandas. Install the package of that name.", name="pandas") from error
 
 
 def to_frame(examples: Sequence[Example]) -> pd.DataFrame:
