@@ -5,14 +5,14 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
-from evalstore_artifacts.bucket import open_bucket
+from evalstore_artifacts.bucket import open_buckets
 from evalstore_artifacts.copies import Copies
 from evalstore_artifacts.inspection import Inspection
 from evalstore_artifacts.operations import Operations
 from evalstore_artifacts.settings import ArtifactSettings
 from evalstore_runtime.broker import Broker
 from evalstore_runtime.probes import probe_routes
-from evalstore_runtime.process import serving_http
+from evalstore_runtime.process import in_background, serving_http
 from evalstore_runtime.rpc import serve_rpc
 
 _CONCURRENCY = 32
@@ -20,15 +20,15 @@ _CONCURRENCY = 32
 
 @asynccontextmanager
 async def running(settings: ArtifactSettings) -> AsyncIterator[int]:
-    async with open_bucket(settings) as bucket:
+    async with open_buckets(settings) as (bucket, mesh_bucket):
         broker = Broker(settings.amqp_url, "private")
         operations = Operations(bucket, settings.example_artifact_allowed_mime)
-        mesh_bucket = bucket.sibling(settings.mesh_bucket_name) if settings.mesh_bucket_name else None
         copies, inspection = Copies(bucket, mesh_bucket), Inspection(bucket, mesh_bucket)
         handlers = {**operations.handlers(), **copies.handlers(), **inspection.handlers()}
         serve_rpc(broker, handlers, concurrency=_CONCURRENCY)
 
         probes = web.Application()
         probes.add_routes(probe_routes({"broker": broker.is_connected, "s3": bucket.is_reachable}))
-        async with serving_http(probes, settings) as port, broker.running():
+        checks = (each.until_reachable() for each in (bucket, mesh_bucket) if each)
+        async with serving_http(probes, settings) as port, in_background(*checks), broker.running():
             yield port

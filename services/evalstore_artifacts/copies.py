@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from urllib.parse import quote
 from uuid import UUID
 
-from evalstore.errors import ArtifactGone, Invalid, MeshBucketNotSet
-from evalstore_artifacts.bucket import Bucket
+from evalstore.errors import ArtifactGone, MeshBucketNotSet
+from evalstore_artifacts.bucket import Bucket, NoSuchObject
 from evalstore_artifacts.operations import final_key
 from evalstore_runtime.mesh import GATEWAY
 from evalstore_runtime.messages.artifacts import DestroyCopies, StageCopy, StagedCopy
@@ -31,7 +31,7 @@ class Copies:
         key = _folder(request.namespace, request.copy_id) + safe_name(request.filename)
         try:
             await self.data.copy(final_key(request.installation, request.object_id), f"{key}/0", into=mesh)
-        except Invalid:
+        except NoSuchObject:
             raise ArtifactGone(f"{request.filename!r} was removed or replaced, and its bytes are destroyed.") from None
         description = {"filename": request.filename, "mime_type": request.mime_type, "size_bytes": request.size}
         await mesh.write(f"{key}.metadata.json/0", json.dumps(description).encode())

@@ -30,9 +30,7 @@ class Inspection:
         return {CheckBuckets: self.check, ListObjects: self.page, FindObjects: self.find, DeleteObjects: self.delete}
 
     async def check(self, _: CheckBuckets) -> Buckets:
-        checks = [_state_of(self.data, "data bucket", "EVAL_DATA_BUCKET_NAME")]
-        if self.mesh:
-            checks.append(_state_of(self.mesh, "mesh bucket", "EVAL_MESH_BUCKET_NAME"))
+        checks = (_state_of(bucket) for bucket in (self.data, self.mesh) if bucket)
         return Buckets(states=await asyncio.gather(*checks))
 
     async def page(self, request: ListObjects) -> Objects:
@@ -53,7 +51,7 @@ class Inspection:
         return Done()
 
 
-async def _state_of(bucket: Bucket, name: str, setting: str) -> ConnectionState:
+async def _state_of(bucket: Bucket) -> ConnectionState:
     try:
         async with asyncio.timeout(_CHECK_SECONDS):
             await bucket.is_reachable()
@@ -62,6 +60,5 @@ async def _state_of(bucket: Bucket, name: str, setting: str) -> ConnectionState:
     except Unavailable as error:
         cause = error.message.partition(". ")[0]
     else:
-        return ConnectionState(name=name)
-    way_out = f"Check the artifact store's {setting}, EVAL_S3_ENDPOINT_URL and AWS credentials."
-    return ConnectionState(name=name, problem=f"{cause}. {way_out}")
+        return ConnectionState(name=bucket.purpose)
+    return ConnectionState(name=bucket.purpose, problem=f"{cause}. Check the artifact store's {bucket.settings}.")

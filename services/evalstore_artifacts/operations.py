@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
-from evalstore.errors import ArtifactGone, Invalid
+from evalstore.errors import ArtifactGone
 from evalstore_artifacts.admission import admitted_type
-from evalstore_artifacts.bucket import Bucket
+from evalstore_artifacts.bucket import Bucket, NoSuchObject
 from evalstore_runtime.messages.artifacts import (
     Admission,
     Admit,
@@ -64,7 +64,7 @@ class Operations:
         original = final_key(request.installation, request.original_id)
         try:
             await self.bucket.copy(original, final_key(request.installation, request.object_id))
-        except Invalid:
+        except NoSuchObject:
             raise ArtifactGone("A file was removed or replaced while it was being copied. Try again.") from None
         return Done()
 

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-import logging
 import math
 import time
 from typing import Any, NamedTuple
@@ -15,8 +14,7 @@ from evalstore.errors import Unavailable
 from evalstore_api.bell import wait_at_most
 from evalstore_api.settings import is_tamperproof
 from evalstore_runtime.logs import describe
-
-log = logging.getLogger(__name__)
+from evalstore_runtime.outages import OutageLog
 
 # No symmetric algorithm, with which whoever can check a token can also make one.
 _ALGORITHMS = {
@@ -50,6 +48,7 @@ class Provider:
         self._fetched_at = -math.inf
         self._waiting = 0
         self._wanted, self._next_fetch = asyncio.Event(), asyncio.Event()
+        self._outages = OutageLog("identity provider", settings="EVAL_OIDC_ISSUER")
         self.fault: str | None = None
         """Why the last fetch failed."""
 
@@ -90,10 +89,10 @@ class Provider:
         try:
             self._keys = await _fetch_keys(http, self._issuer)
             self._fetched_at, self.fault = time.monotonic(), None
+            self._outages.answered()
         except Exception as error:
             fault = str(error) if isinstance(error, _BadAnswer) else f"it gave no usable answer ({describe(error)})"
-            if fault != self.fault:
-                log.warning("identity provider unavailable", extra={"error": fault})
+            self._outages.failed(fault)
             self.fault = fault
 
 
