@@ -1,6 +1,8 @@
 import json
+import os
+from pathlib import Path
 from typing import Annotated, Literal, Self
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 from pydantic_settings import NoDecode
@@ -11,6 +13,9 @@ from evalstore.models.tokens import Role
 from evalstore_runtime.settings import AmqpUrl, BucketName, HttpUrl, ProcessSettings, url_with_scheme
 
 LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
+
+_LEAST_ADMIN_TOKEN_LENGTH = 16
+_TLS_FILE_OPTIONS = ("sslrootcert", "sslcert", "sslkey", "sslcrl")
 
 
 def is_tamperproof(url: str) -> bool:
@@ -51,6 +56,21 @@ class ApiSettings(ProcessSettings, Limits):
     sweep_interval: PositiveFloat = 30
     outbox_retention: PositiveFloat = 7 * 86_400
 
+    @field_validator("database_url")
+    @classmethod
+    def _require_tls_files(cls, url: str) -> str:
+        """On connecting, a missing file would look like the missing socket of a server that is down."""
+        try:
+            options = dict(parse_qsl(urlsplit(url).query, strict_parsing=True))
+        except ValueError:  # Its text quotes the URL.
+            raise ValueError("must have its options as ?name=value&name=value") from None
+        if options.get("sslrootcert") == "system":
+            raise ValueError("sslrootcert=system is not known here; name a file, such as the system's CA bundle")
+        for option in _TLS_FILE_OPTIONS:
+            if (path := options.get(option)) and not (os.access(path, os.R_OK) and Path(path).is_file()):
+                raise ValueError(f"its {option} is not a file that can be read")
+        return url
+
     @field_validator("oidc_roles", mode="before")
     @classmethod
     def _parse_roles(cls, roles: object) -> object:
@@ -63,6 +83,15 @@ class ApiSettings(ProcessSettings, Limits):
     def _keep_no_auth_local(self) -> Self:
         if self.no_auth and self.host not in LOOPBACK_HOSTS:
             raise ValueError("EVAL_NO_AUTH is for one person's machine, so EVAL_HOST must be 127.0.0.1")
+        return self
+
+    @model_validator(mode="after")
+    def _refuse_a_guessable_admin_token(self) -> Self:
+        if self.host not in LOOPBACK_HOSTS and len(self.admin_token.strip()) < _LEAST_ADMIN_TOKEN_LENGTH:
+            raise ValueError(
+                f"EVAL_ADMIN_TOKEN must have at least {_LEAST_ADMIN_TOKEN_LENGTH} characters, since EVAL_HOST "
+                "lets other machines call; `openssl rand -hex 32` prints a good one"
+            )
         return self
 
     @model_validator(mode="after")

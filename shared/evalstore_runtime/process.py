@@ -17,7 +17,7 @@ from aiohttp.typedefs import Handler
 from evalstore_runtime import draining, tracing
 from evalstore_runtime.listening import listening
 from evalstore_runtime.logs import configure_logs, log_loop_fault
-from evalstore_runtime.settings import ProcessSettings, load_settings
+from evalstore_runtime.settings import ProcessSettings, load_settings, near_misses
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +40,8 @@ def run_process(
     """Hold `running(settings)` open until SIGTERM or SIGINT. A second signal cuts the draining short."""
     settings = load_settings(kind)
     configure_logs(settings.log_level)
+    for variable, meant in near_misses(kind).items():
+        log.warning("%s is not a setting, and is ignored. Did you mean %s?", variable, meant)
     _allow_open_files()
     # By default the collector would walk the modules again and again, and each page's rows while they are in use.
     gc.freeze()
@@ -121,7 +123,7 @@ async def serving_http(app: web.Application, settings: ProcessSettings) -> Async
 
 @asynccontextmanager
 async def in_background(*jobs: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
-    """Run endless jobs for the length of the block."""
+    """Run jobs for at most the length of the block."""
     tasks = [asyncio.create_task(job) for job in jobs]
     try:
         yield

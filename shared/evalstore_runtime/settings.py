@@ -1,11 +1,16 @@
 """Settings come from environment variables, and a bad one stops the process by name."""
 
+import difflib
+import os
 import sys
 from typing import Annotated, Literal, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+# Above the likeness of any two real settings, since a process is also given those of the others.
+_NEAR_MISS_LIKENESS = 0.82
 
 
 def url_with_scheme(*schemes: str, needs_host: bool = True) -> AfterValidator:
@@ -55,3 +60,21 @@ def load_settings(kind: type[Settings]) -> Settings:
         )
         print(f"Bad settings. {'; '.join(faults)}.".replace("Value error, ", ""), file=sys.stderr)
         raise SystemExit(2) from None
+
+
+def near_misses(kind: type[BaseSettings]) -> dict[str, str]:
+    """The variables that look like a mistyped setting, each to that setting."""
+    prefix = kind.model_config["env_prefix"]
+    known = [name.upper() for name in kind.model_fields]
+    given = {name: name.upper().removeprefix(prefix) for name in os.environ if name.upper().startswith(prefix)}
+    return {
+        variable: prefix + meant
+        for variable, name in given.items()
+        if name not in known and (meant := _closest(name, known))
+    }
+
+
+def _closest(name: str, known: list[str]) -> str | None:
+    # In a short name, two swapped letters leave little likeness.
+    swapped = [setting for setting in known if sorted(setting) == sorted(name)]
+    return next(iter(swapped or difflib.get_close_matches(name, known, 1, _NEAR_MISS_LIKENESS)), None)

@@ -1,12 +1,13 @@
 import os
 import subprocess
 import sys
+from urllib.parse import quote
 
 import pytest
 
 from evalstore_api.settings import ApiSettings
 from evalstore_artifacts.settings import ArtifactSettings
-from evalstore_runtime.settings import load_settings
+from evalstore_runtime.settings import load_settings, near_misses
 from evalstore_runtime.tracing import TraceSettings
 from evalstore_worker.settings import WorkerSettings
 
@@ -35,6 +36,9 @@ def sound_environment(monkeypatch):
         (ApiSettings, "EVAL_DATABASE_URL", ""),
         (ApiSettings, "EVAL_DATABASE_URL", "mysql://user:SECRET@host/db"),
         (ApiSettings, "EVAL_DATABASE_URL", "postgresql://user:SECRET/more@host/db"),
+        (ApiSettings, "EVAL_DATABASE_URL", "postgresql://host/db?sslmode=verify-full&sslrootcert=system"),
+        (ApiSettings, "EVAL_DATABASE_URL", "postgresql://host/db?sslmode=verify-full&sslrootcert=/SECRET.pem"),
+        (ApiSettings, "EVAL_DATABASE_URL", "postgresql://host/db?SECRET"),
         (ApiSettings, "EVAL_ADMIN_TOKEN", " \n"),
         (ApiSettings, "EVAL_MAX_REQUESTS", "0"),
         (ApiSettings, "EVAL_LOCK_TIMEOUT", "inf"),
@@ -60,6 +64,46 @@ def test_a_bad_setting_stops_the_process_by_name_and_shows_no_secret(monkeypatch
     (said,) = capsys.readouterr().err.splitlines()
     assert name in said
     assert "SECRET" not in said
+
+
+def test_a_certificate_file_that_exists_is_taken(monkeypatch):
+    monkeypatch.setenv("EVAL_DATABASE_URL", url := f"postgresql://host/db?sslrootcert={quote(__file__)}")
+
+    assert load_settings(ApiSettings).database_url == url
+
+
+def test_a_short_admin_token_is_refused_where_other_machines_can_call(monkeypatch, capsys):
+    monkeypatch.setenv("EVAL_HOST", "0.0.0.0")
+    monkeypatch.setenv("EVAL_ADMIN_TOKEN", "x" * 16)
+    load_settings(ApiSettings)
+    monkeypatch.setenv("EVAL_ADMIN_TOKEN", "x" * 15 + "\n")
+
+    with pytest.raises(SystemExit, match="2"):
+        load_settings(ApiSettings)
+    assert "EVAL_ADMIN_TOKEN must have at least 16" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("kind", "typed", "meant"),
+    [
+        (ApiSettings, "EVAL_DATASET_GEN_TIMOUT", "EVAL_DATASET_GEN_TIMEOUT"),
+        (ApiSettings, "EVAL_NOAUTH", "EVAL_NO_AUTH"),
+        (ArtifactSettings, "EVAL_S3_ENDPOINT", "EVAL_S3_ENDPOINT_URL"),
+        (WorkerSettings, "EVAL_PROT", "EVAL_PORT"),
+    ],
+)
+def test_a_mistyped_setting_is_named(monkeypatch, kind, typed, meant):
+    monkeypatch.setenv(typed, "5")
+
+    assert near_misses(kind) == {typed: meant}
+
+
+def test_another_processs_setting_or_an_unrelated_variable_is_no_mistake(monkeypatch):
+    kinds = (ApiSettings, ArtifactSettings, WorkerSettings)
+    for name in ("MODEL", "DATASET", "TIMEOUT", "AGENT_KEY_A", *(name for kind in kinds for name in kind.model_fields)):
+        monkeypatch.setenv(f"EVAL_{name.upper()}", "5")
+
+    assert [near_misses(kind) for kind in kinds] == [{}, {}, {}]
 
 
 @pytest.mark.parametrize(
