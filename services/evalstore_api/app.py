@@ -15,6 +15,7 @@ from evalstore_api.call import Services
 from evalstore_api.capacity import Capacity
 from evalstore_api.catalog import OPERATIONS
 from evalstore_api.database import Database, open_database
+from evalstore_api.database_wait import waiting_for_database
 from evalstore_api.files.store import HTTP_TIMEOUT, ArtifactStore
 from evalstore_api.files.sweeper import sweep_forever
 from evalstore_api.generations.batches import Batches
@@ -23,7 +24,7 @@ from evalstore_api.http.server import create_application
 from evalstore_api.http.starting import starting_application
 from evalstore_api.http.tickets import Tickets
 from evalstore_api.imports.parsing import start_fork_server
-from evalstore_api.migrate import migrate, waiting_for_database
+from evalstore_api.migrate import migrate
 from evalstore_api.monitoring import gauges
 from evalstore_api.outbox import Outbox
 from evalstore_api.pruning import prune_forever

@@ -11,7 +11,7 @@ import asyncpg
 from asyncpg.pool import PoolConnectionProxy
 
 from evalstore.errors import Unavailable
-from evalstore_api.pulse import Pulse
+from evalstore_api.pulse import CONNECTION_FAULTS, Pulse
 from evalstore_api.settings import ApiSettings
 from evalstore_runtime.process import in_background
 
@@ -45,7 +45,7 @@ class Database:
     async def connection(self) -> AsyncIterator[Connection]:
         try:
             connection = await self._pool.acquire(timeout=_CONNECT_SECONDS)
-        except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+        except CONNECTION_FAULTS as error:
             raise _outage() from error
         try:
             yield connection

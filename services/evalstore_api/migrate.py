@@ -5,43 +5,28 @@ from importlib.resources import files
 from uuid import UUID
 
 import asyncpg
-import tenacity
 
-from evalstore.errors import Unavailable
 from evalstore_api.database import Database
-from evalstore_runtime.logs import describe
+from evalstore_api.database_wait import waiting_for_database
 
 log = logging.getLogger(__name__)
 
 _ADVISORY_LOCK = int.from_bytes(b"evalstor")
-_MISCONFIGURATIONS = (asyncpg.InvalidAuthorizationSpecificationError, asyncpg.InvalidCatalogNameError)
-_BAD_OPTIONS = (asyncpg.ClientConfigurationError, asyncpg.UndefinedObjectError, asyncpg.InvalidParameterValueError)
-
-
-def _report_wait(attempt: tenacity.RetryCallState) -> None:
-    error = attempt.outcome.exception() if attempt.outcome else None
-    cause = error.__cause__ if error else None
-    if isinstance(cause, _MISCONFIGURATIONS):
-        raise SystemExit(f"PostgreSQL refuses EVAL_DATABASE_URL: {cause}.")
-    if isinstance(cause, _BAD_OPTIONS):  # Their text may quote the URL.
-        raise SystemExit(
-            "EVAL_DATABASE_URL has an option that cannot be used. Some of libpq's, such as connect_timeout, are not "
-            "known here, and sslmode=verify-full needs sslrootcert=FILE, a file of trusted certificates that exists."
-        )
-    if cause and attempt.attempt_number % 50 == 1:
-        log.warning("waiting for the database", extra={"error": describe(cause)})
-
-
-waiting_for_database = tenacity.retry(
-    retry=tenacity.retry_if_exception_type(Unavailable),
-    wait=tenacity.wait_random(0.1, 0.3),
-    before_sleep=_report_wait,
-)
 
 
 @waiting_for_database
 async def migrate(database: Database) -> UUID:
     """Wait for the database, migrate it, and return the installation's id."""
+    try:
+        return await _migrate(database)
+    except (asyncpg.InsufficientPrivilegeError, asyncpg.ReadOnlySQLTransactionError) as error:
+        raise SystemExit(
+            f"The database cannot be migrated: {error.args[0]}. "
+            "EVAL_DATABASE_URL must name the primary server, and a user who owns the database."
+        ) from None
+
+
+async def _migrate(database: Database) -> UUID:
     migrations = {path.name: path for path in files("evalstore_api").joinpath("migrations").iterdir()}
     async with database.transaction() as tx:
         if (encoding := await tx.fetchval("show server_encoding")) != "UTF8":

@@ -8,14 +8,17 @@ beat on a connection of its own, and its pooled connections share that one's fat
 from __future__ import annotations
 
 import asyncio
-import logging
 import secrets
 from typing import Any, NoReturn
 from weakref import WeakSet
 
 import asyncpg
 
-log = logging.getLogger(__name__)
+from evalstore_runtime.logs import describe
+from evalstore_runtime.outages import OutageLog
+
+# The last includes "no host is the primary", which is how a failover looks to a URL with target_session_attrs.
+CONNECTION_FAULTS = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
 _BEAT_SECONDS = 1
 _SILENCE_SECONDS = 6
@@ -35,6 +38,8 @@ class Pulse:
         self._url = url
         self._name = _new_name()
         self._pooled: WeakSet[asyncpg.Connection[Any]] = WeakSet()
+        self._outages = OutageLog("database", settings="EVAL_DATABASE_URL")
+        self._has_beaten = False
 
     async def connect(self, *arguments: Any, **options: Any) -> asyncpg.Connection[Any]:
         """Opens the pool's connections, under the name that ties them to this pulse."""
@@ -49,7 +54,9 @@ class Pulse:
                 await self._beat_on_one_connection()
             except TimeoutError:
                 self._give_up_connections()
-            except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError):
+            except CONNECTION_FAULTS as error:
+                if self._has_beaten:  # Until then, the wait at start reports it.
+                    self._outages.failed(describe(error))
                 # A refusal or a reset is an answer, and the pooled connections may be sound.
                 await asyncio.sleep(_RECONNECT_SECONDS)
 
@@ -60,12 +67,14 @@ class Pulse:
             while True:
                 async with asyncio.timeout(_SILENCE_SECONDS):
                     await connection.execute(_END_SESSIONS_WITHOUT_A_PULSE)
+                self._has_beaten = True
+                self._outages.answered()
                 await asyncio.sleep(_BEAT_SECONDS)
         finally:
             connection.terminate()
 
     def _give_up_connections(self) -> None:
-        log.warning("database silent", extra={"seconds": _SILENCE_SECONDS})
+        self._outages.failed(f"silent for {_SILENCE_SECONDS} s")
         # The sessions that linger under the old name are ended by the next beat that gets through.
         self._name = _new_name()
         for connection in list(self._pooled):

@@ -1,6 +1,7 @@
 """Real processes, from their start to SIGTERM."""
 
 import asyncio
+import re
 
 import pytest
 from yarl import URL
@@ -8,15 +9,27 @@ from yarl import URL
 from tests.api_client import Api, data, error, eventually, unique
 from tests.conftest import SPARE_VHOST
 from tests.mesh_client import mesh_service
-from tests.processes import free_port, launched, samples
+from tests.processes import database_closed, free_port, launched, samples
 from tests.raw_http import begun, example_of
 from tests.runs import Agents, adding, finished, start, sums
 from tests.scripted_agents import in_turn, stalling
 
 
+def api_settings(servers, **options):
+    url = URL(servers.environment["EVAL_DATABASE_URL"]).with_query(options)
+    return {"amqp_url": servers.rabbitmq.url(SPARE_VHOST), "admin_token": "token", "database_url": url}
+
+
+async def logged(process, message):
+    async def entries():
+        return [entry for entry in process.log if message in entry["message"]]
+
+    return await eventually(entries, 60)
+
+
 async def test_an_api_without_its_database_is_alive_but_not_ready(servers, tmp_path):
-    settings = {"amqp_url": servers.rabbitmq.url(SPARE_VHOST), "admin_token": "token"}
-    settings["database_url"] = URL(servers.environment["EVAL_DATABASE_URL"]).with_port(free_port())
+    settings = api_settings(servers)
+    settings["database_url"] = settings["database_url"].with_port(free_port())
     async with launched("api", settings, tmp_path) as process, Api(process.url, "token") as api:
         assert (await eventually(lambda: process.probe("/healthz"), 60)).status_code == 200
 
@@ -93,13 +106,85 @@ async def test_sigterm_lets_a_worker_finish_what_it_can_in_time_and_hand_back_th
         assert len(agent.requests) == 4
 
 
-@pytest.mark.parametrize("option", ["sslmode", "connect_timeout"])
-async def test_a_database_url_that_cannot_work_stops_the_api_by_name(servers, tmp_path, option):
-    settings = {"amqp_url": servers.rabbitmq.url(SPARE_VHOST), "admin_token": "token"}
-    settings["database_url"] = URL(servers.environment["EVAL_DATABASE_URL"]).with_query({option: "SECRET"})
-    async with launched("api", settings, tmp_path) as process:
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"sslmode": "SECRET"}, "option"),
+        ({"connect_timeout": "SECRET"}, "option"),
+        ({"sslmode": "require"}, "TLS"),
+        ({"default_transaction_read_only": "on"}, "read-only"),
+        ({"role": "pg_monitor"}, "permission denied"),
+    ],
+)
+async def test_a_database_url_that_cannot_work_stops_the_api_by_name(servers, tmp_path, options, cause):
+    async with launched("api", api_settings(servers, **options), tmp_path) as process:
         assert await process.exit_code() == 1
 
     (line,) = process.log_path.read_text().splitlines()
     assert "EVAL_DATABASE_URL" in line
+    assert cause in line
     assert "SECRET" not in line
+
+
+async def test_an_api_waits_for_a_host_of_the_kind_it_wants_and_names_a_mistyped_setting(servers, tmp_path):
+    settings = api_settings(servers, target_session_attrs="standby") | {"dataset_gen_timout": 5}
+    async with launched("api", settings, tmp_path) as process:
+        waiting, *_ = await logged(process, "waiting for the database")
+
+        assert (waiting["error"], waiting["check"]) == ("TargetServerAttributeNotMatched", "EVAL_DATABASE_URL")
+        assert re.match("EVAL_DATASET_GEN_TIMOUT .* EVAL_DATASET_GEN_TIMEOUT", process.log[0]["message"])
+
+
+async def test_the_loss_and_the_return_of_the_database_are_logged(custom_stack, caplog):
+    caplog.set_level("INFO", "evalstore_runtime.outages")
+
+    async def until_logged(message):
+        async def is_logged():
+            return message in caplog.messages
+
+        await eventually(is_logged)
+
+    async with custom_stack(processes=["api"]) as stack:
+        async with database_closed(stack):
+            await until_logged("database unavailable")
+        await until_logged("database available")
+
+
+def artifact_store(servers, folder, **changes):
+    variables = servers.environment | {"EVAL_AMQP_URL": servers.rabbitmq.url(SPARE_VHOST)}
+    return launched("artifacts", {}, folder, **variables | changes)
+
+
+@pytest.mark.parametrize("variable", ["AWS_SECRET_ACCESS_KEY", "EVAL_S3_ENDPOINT_URL"])
+async def test_the_artifact_store_logs_once_why_storage_fails(servers, tmp_path, variable):
+    value, cause = {
+        "AWS_SECRET_ACCESS_KEY": ("SECRET", "credentials are wrong"),
+        "EVAL_S3_ENDPOINT_URL": (f"http://127.0.0.1:{free_port()}", "EndpointConnectionError"),
+    }[variable]
+    async with artifact_store(servers, tmp_path, **{variable: value}) as process:
+        await logged(process, "data bucket unavailable")
+        for response in await asyncio.gather(*(process.probe("/readyz") for _ in range(5))):
+            assert response.status_code == 503
+
+        (entry,) = await logged(process, "data bucket unavailable")
+    assert cause in entry["error"]
+    assert value not in process.log_path.read_text()
+
+
+async def test_the_artifact_store_logs_a_missing_bucket_and_then_that_it_is_there(stack, tmp_path):
+    bucket = unique("late")
+    async with artifact_store(stack.servers, tmp_path, EVAL_DATA_BUCKET_NAME=bucket) as process, stack.s3() as s3:
+        (entry,) = await logged(process, "data bucket unavailable")
+        assert "no such bucket" in entry["error"]
+        assert "EVAL_DATA_BUCKET_NAME" in entry["check"]
+
+        await s3.create_bucket(Bucket=bucket)
+        assert len(await logged(process, "data bucket available")) == 1
+
+
+async def test_aws_settings_that_cannot_work_stop_the_artifact_store_in_one_line(servers, tmp_path):
+    async with artifact_store(servers, tmp_path, AWS_DEFAULT_REGION="eu west") as process:
+        assert await process.exit_code() == 1
+
+    (line,) = process.log_path.read_text().splitlines()
+    assert "region" in line
