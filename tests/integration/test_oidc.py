@@ -72,7 +72,16 @@ async def test_a_providers_caller_writes_by_http_and_by_queue_once_and_in_its_ow
     error(await mesh.send("tokens.list", {}), 403)
 
     authors = [version["createdBy"] for version in await api.everything(f"{path}/versions")]
-    assert authors == ["subject-3", "a?b@example.com", "ci-bot"]
+    assert authors == ["oidc:subject-3", "oidc:a?b@example.com", "oidc:ci-bot"]
+
+
+async def test_in_history_a_providers_caller_and_a_token_cannot_pass_for_each_other(api, provider, dataset):
+    path, namesake = f"/datasets/{dataset['id']}", bearing(provider.token(preferred_username="admin"))
+    await api.add(dataset)
+    data(await api.post(f"{path}/examples", json={"prompt": "p"}, headers=namesake), 201)
+
+    assert [version["createdBy"] for version in await api.everything(f"{path}/versions")] == ["oidc:admin", "admin"]
+    assert "oidc:" in error(await api.post("/tokens", json={"name": "oidc:admin", "role": "editor"}), 422)
 
 
 async def test_only_a_current_token_that_the_provider_signed_for_us_is_taken(api, mesh, provider):
@@ -185,4 +194,4 @@ async def test_a_command_whose_token_expired_while_we_postponed_it_can_be_replay
         assert not await stack.sql(f"select from {table} t where strpos(t::text, $1) > 0", token[-40:])
     assert data(await api.post(f"/dead-letters/{letter['id']}/replay"))["status"] == 201
     assert await api.prompts(dataset) == ["60"]
-    assert data(await api.get(f"/datasets/{dataset['id']}/versions/1"))["createdBy"] == "ci-bot"
+    assert data(await api.get(f"/datasets/{dataset['id']}/versions/1"))["createdBy"] == "oidc:ci-bot"

@@ -12,6 +12,9 @@ from evalstore_api.call import Caller
 from evalstore_api.settings import ApiSettings
 from evalstore_api.tokens.provider import Key, Provider
 
+NAME_PREFIX = "oidc:"
+"""People choose their own usernames, and in history none may pass for the admin token or a stored one."""
+
 # For a token that is fresh from a provider whose clock is ahead. Expiry gets none.
 _CLOCK_SKEW_SECONDS = 60
 _NAME_CLAIMS = ("preferred_username", "email", "sub")
@@ -41,7 +44,8 @@ async def verify(provider: Provider, settings: ApiSettings, token: str, *, grace
         raise Unauthorized(f"The token {_FAULTS.get(type(error), 'is not a valid JWT')}.") from None
     # The same for all of a subject's tokens, so that a write can be repeated under a renewed one.
     subject = hashlib.sha256(f"{claims['iss']} {claims['sub']}".encode(errors="surrogatepass")).hexdigest()
-    return Caller(f"oidc {subject}", _name(claims)[: settings.name_max_length], _role(claims, settings), expires_at)
+    name = NAME_PREFIX + _name(claims)
+    return Caller(f"oidc {subject}", name[: settings.name_max_length], _role(claims, settings), expires_at)
 
 
 def _verified_claims(token: str, keys: list[Key], settings: ApiSettings, grace_seconds: float) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from evalstore_api.ids import new_id
 from evalstore_api.operation import operation
 from evalstore_api.paging import window_of
 from evalstore_api.tokens.authentication import hash_secret
-from evalstore_api.validation import require_short
+from evalstore_api.tokens.jwts import NAME_PREFIX
+from evalstore_api.validation import invalid, require_short
 
 
 @operation("tokens.list", "GET /tokens", role=Role.ADMIN)
@@ -31,6 +32,8 @@ async def list_tokens(call: Call, request: PageRequest) -> Page[Token]:
 async def create_token(call: Call, request: CreateToken) -> NewToken:
     """Create a token. Only its hash is stored."""
     require_short("name", request.name, call.settings)
+    if request.name.startswith(NAME_PREFIX):
+        raise invalid("name", f"must not start with {NAME_PREFIX!r}, which marks an identity provider's callers")
     secret = f"evs_{secrets.token_urlsafe(32)}"
     async with call.transaction() as tx:
         (row,) = await tx.fetch(
