@@ -165,6 +165,9 @@ async def test_doctor_names_each_thing_that_is_down(custom_stack):
     async with custom_stack(processes=["api"]) as stack:
         assert (await problems(stack)).keys() == {"generation worker", "trial worker", "artifact store"}
         error(await stack.api.post("/doctor/repair", json={"deleteUnreferenced": True}), 503)
+        assert re.search(
+            r"skipped +files +They cannot be checked without the artifact store\.", await doctor(stack, code=7)
+        )
         await stack.start("worker", worker_only="trials")
         await stack.start("artifacts", mesh_bucket_name="absent")
         found = await problems(stack)
@@ -175,8 +178,9 @@ async def test_doctor_names_each_thing_that_is_down(custom_stack):
             nowhere = f"http://127.0.0.1:{free_port()}"
             printed, no_api = await asyncio.gather(doctor(stack, code=7), doctor(stack, code=7, url=nowhere))
         assert re.search(r"^down +database +PostgreSQL is down", printed, re.MULTILINE)
-        assert re.search(r"^ok +data bucket\n(.*\n)*skipped +files", printed, re.MULTILINE)
+        assert re.search(r"^ok +data bucket\n(.*\n)*skipped +files .* without the database\.", printed, re.MULTILINE)
         assert re.match(r"down +api +Cannot connect", no_api)
+        assert no_api.count("without the api.") == 2
 
 
 async def everything(api):

@@ -60,14 +60,19 @@ def _print(diagnosis: Diagnosis) -> None:
     if diagnosis.storage:
         _print_storage(diagnosis.storage)
     else:
-        _line("skipped", "files", "Comparing them takes the database and the data bucket.")
+        _skipped("files", diagnosis, needs=("api", "database", "broker", "artifact store", "data bucket"))
     if diagnosis.wrong_quotas is None:
-        _line("skipped", "quotas", "Checking them takes the database.")
+        _skipped("quotas", diagnosis, needs=("api", "database"))
     elif wrong := diagnosis.wrong_quotas:
         _line("wrong", "quotas", f"Off in {counted(len(wrong), 'dataset')}. Pass --recount-quotas to correct that.")
         _details([_about_quota(quota) for quota in wrong], len(wrong))
     else:
         _line("ok", "quotas")
+
+
+def _skipped(name: str, diagnosis: Diagnosis, *, needs: Sequence[str]) -> None:
+    down = [f"the {each.name}" for each in diagnosis.connections if each.problem and each.name in needs]
+    _line("skipped", name, f"They cannot be checked without {' and '.join(down)}.")
 
 
 def _print_storage(storage: StorageReport) -> None:
