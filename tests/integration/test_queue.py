@@ -13,6 +13,7 @@ from aiormq import spec
 from pamqp import encode
 
 from evalstore_api.queue.commands import AT_ONCE, COMMANDS_QUEUE
+from evalstore_runtime.broker import MAX_MESSAGE_BYTES
 from tests.api_client import data, error, eventually, unique
 from tests.scripted_agents import a2a_agent, stalling
 
@@ -94,6 +95,31 @@ async def test_a_reply_too_large_for_the_broker_is_413(api, mesh):
     assert "pageSize" in error(await mesh.send("examples.list", {"datasetId": dataset["id"]}), 413)
     assert len(data(await mesh.send("examples.list", {"datasetId": dataset["id"], "pageSize": 2}))) == 2
     await api.delete(f"/datasets/{dataset['id']}")
+
+
+async def test_a_saved_write_whose_reply_is_too_large_has_a_code_of_its_own_and_its_reply_by_http(api, mesh, dataset):
+    example = await api.add(dataset, "\x01" * 3_000_000)  # JSON spends six bytes on each.
+    key, edit = unique(), {"tags": ["edited"]}
+
+    sent = await mesh.send("examples.update", edit | {"exampleId": example["id"]}, message_id=key)
+    assert "carried out" in error(sent, 413, "REPLY_TOO_LARGE")
+    await api.edit(example, tags=["edited since"])
+    repeated = await api.patch(f"/examples/{example['id']}", json=edit, headers={"Idempotency-Key": key})
+    assert (data(repeated)["tags"], data(repeated)["version"]) == (["edited"], 2)
+    await api.delete(f"/datasets/{dataset['id']}")
+
+
+async def test_a_command_whose_error_is_too_large_for_the_broker_is_still_answered(mesh):
+    assert "422" in error(await mesh.send("datasets.list", {"x" * 9_000_000: 1}), 413, "TOO_LARGE")
+
+
+async def test_a_command_too_large_to_postpone_is_dead_lettered(stack, api, mesh):
+    command = json.dumps({"filename": "a", "size": 0, "contentHash": "0" * 64}).encode()
+    async with stack.without("artifacts"):
+        await mesh.publish("uploads.start", command.ljust(MAX_MESSAGE_BYTES + 1), reply_to=None)
+        (letter,) = await eventually(lambda: api.everything("/dead-letters"))
+
+    assert data(await api.post(f"/dead-letters/{letter['id']}/replay"))["error"] is None
 
 
 async def test_a_reply_cannot_be_steered_into_our_own_queue(api, mesh):

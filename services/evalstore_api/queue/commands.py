@@ -31,6 +31,23 @@ class TooManySlowCommands(Unavailable):
         super().__init__("Many commands are already importing or waiting for jobs. Try again shortly.")
 
 
+class ReplyTooLarge(TooLarge):
+    """The one 4xx that does not mean that nothing changed."""
+
+    code = "REPLY_TOO_LARGE"
+
+    def __init__(self, operation: Operation[Any, Any], size: int) -> None:
+        way_out = (
+            "For the reply, repeat it over HTTP with its message_id as the Idempotency-Key."
+            if operation.is_write
+            else "Ask for a smaller pageSize, or use HTTP."
+        )
+        super().__init__(
+            f"The command was carried out, but its reply has {size:,} bytes, "
+            f"and the broker carries {MAX_MESSAGE_BYTES:,}. {way_out}"
+        )
+
+
 class Command(NamedTuple):
     operation: str
     body: bytes
@@ -57,7 +74,7 @@ async def execute(
         try:
             outcome = await _perform(services, command, identify)
         except Exception as error:
-            outcome = Outcome(*report_failure(name, error))
+            outcome = _refusal(name, error)
         record_request(span, name, "queue", outcome.status, started)
     return outcome
 
@@ -66,7 +83,7 @@ def as_redelivered(services: Services, command: Command, outcome: Outcome) -> Ou
     """An earlier delivery may have saved the write, and in an outage its receipt cannot be looked for."""
     operation = services.operations.get(command.operation)
     if operation and operation.is_write and outcome.status == Unavailable.status:
-        return Outcome(*report_failure(operation.name, outcome_unknown(operation)))
+        return _refusal(operation.name, outcome_unknown(operation))
     return outcome
 
 
@@ -79,6 +96,15 @@ async def send_reply(mesh: Broker, command: Command, outcome: Outcome) -> None:
             content_type="application/json",
         )
         await mesh.publish(reply, command.reply_to)
+
+
+def _refusal(name: str, error: Exception) -> Outcome:
+    status, body = report_failure(name, error)
+    if len(body) > MAX_MESSAGE_BYTES:
+        # An error may quote the command, as it does an unknown field's name.
+        too_large = TooLarge(f"The command was refused with {status}, and the error is too large for the broker.")
+        status, body = report_failure(name, too_large)
+    return Outcome(status, body)
 
 
 async def _perform(services: Services, command: Command, identify: Identify) -> Outcome:
@@ -104,6 +130,5 @@ async def _perform(services: Services, command: Command, identify: Identify) -> 
         reply = await perform(operation, services, caller, request, idempotency_key=command.message_id)
     body = b"" if reply is None else reply_body(reply)
     if len(body) > MAX_MESSAGE_BYTES:
-        way_out = "The command was carried out." if operation.is_write else "Ask for a smaller pageSize."
-        raise TooLarge(f"The reply has {len(body):,} bytes, and the broker carries {MAX_MESSAGE_BYTES:,}. {way_out}")
+        raise ReplyTooLarge(operation, len(body))
     return Outcome(operation.status_of(request, reply), body)

@@ -15,7 +15,7 @@ from evalstore_api.dead_letters import queries as dead_letters
 from evalstore_api.queue.commands import AT_ONCE, COMMANDS_QUEUE, Command, Outcome, as_redelivered, execute, send_reply
 from evalstore_api.tokens.authentication import authenticate, bearer_token, hash_secret
 from evalstore_runtime import tracing
-from evalstore_runtime.broker import Broker, BrokerError
+from evalstore_runtime.broker import MAX_MESSAGE_BYTES, Broker, BrokerError
 from evalstore_runtime.mesh import COMMANDS_EXCHANGE
 from evalstore_runtime.work import dead_letter_queue, declare_delay_queue, declare_work_queue, delay_queue
 
@@ -107,10 +107,11 @@ async def _vouched_sender(services: Services, message: AbstractIncomingMessage) 
 
 
 async def _postpone(mesh: Broker, message: AbstractIncomingMessage, command: Command) -> bool:
-    """Have the broker hold the command, so that it keeps no other waiting. False once it has waited too long."""
+    """Have the broker hold the command, so that it keeps no other waiting. False if it cannot wait any longer."""
     before = message.headers.get(_POSTPONEMENTS)
     postponements = before + 1 if isinstance(before, int) else 1
-    if postponements > _MOST_POSTPONEMENTS:
+    # The broker takes slightly larger messages than we send.
+    if postponements > _MOST_POSTPONEMENTS or len(command.body) > MAX_MESSAGE_BYTES:
         return False
     later = aio_pika.Message(
         command.body,
