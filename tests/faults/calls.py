@@ -1,5 +1,6 @@
 """A write as its client saw it. The checks hold the cluster to this record."""
 
+import hashlib
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -42,8 +43,14 @@ class Call:
     answers: list[Answer] = field(default_factory=list)
 
     @property
+    def key_hash(self):
+        return hashlib.sha256(self.id.encode()).digest()
+
+    @property
     def outcome(self):
         """A refusal does not clear up an earlier attempt, which may still be under way."""
+        if any(answer.code == "GONE" for answer in self.answers):
+            return FAILED  # This one does: no attempt can use the upload now, and one that had would be replayed.
         outcomes = {answer.outcome for answer in self.answers}
         return SUCCEEDED if SUCCEEDED in outcomes else UNKNOWN if UNKNOWN in outcomes else FAILED
 

@@ -13,7 +13,10 @@ import signal
 import sys
 from pathlib import Path
 
+from evalstore.errors import DatasetQuotaReached
+
 NO_DEDUPLICATION = "no deduplication"
+REFUSED_NOT_TOLD = "upload refused, client not told"
 
 
 def around(target):
@@ -43,6 +46,11 @@ def spring(traps, moment, subject):
     os.kill(os.getpid(), signal.SIGSTOP)
 
 
+def quota_mark(traps, key_hash):
+    """A file that exists once the quota has refused the call with this key, whether or not its client heard."""
+    return traps / f"over quota {key_hash.hex()}"
+
+
 def trap_api(traps):
     @around("evalstore_runtime.broker.Broker.publish")
     async def _(publish, broker, message, routing_key, **options):
@@ -57,6 +65,15 @@ def trap_api(traps):
     async def _(link, call, tx, *ids):
         spring(traps, "file uploaded, not linked", ids[0])
         await link(call, tx, *ids)
+
+    @around("evalstore_api.files.holding.settle")
+    async def _(settle, call, *arguments):
+        try:
+            return await settle(call, *arguments)
+        except DatasetQuotaReached:
+            if call.attempt:
+                quota_mark(traps, call.attempt.key_hash).touch()
+            raise
 
     @around("evalstore_api.files.store.ArtifactStore.destroy")
     async def _(destroy, store, *, staged, final):
@@ -76,6 +93,14 @@ def trap_api(traps):
         if call_id := getattr(request, "message", None):
             spring(traps, f"{call_id.partition('-')[0]} write committed, not acknowledged", call_id)
         return reply
+
+    @around("evalstore_api.queue.commands.perform")
+    async def _(perform, operation, services, caller, request, **options):
+        try:
+            return await perform(operation, services, caller, request, **options)
+        except DatasetQuotaReached:
+            spring(traps, REFUSED_NOT_TOLD, getattr(request, "upload_id", None))
+            raise
 
     @around("evalstore_api.generations.batches.Batches.submit")
     async def _(submit, batches, request):

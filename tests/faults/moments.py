@@ -60,7 +60,7 @@ async def frozen_at(cluster, moment):
     try:
         async with asyncio.timeout(_SECONDS_TO_REACH):
             while True:
-                replica, subject = await _next_to_spring(cluster, moment)
+                replica, subject = await next_to_spring(cluster, moment)
                 if await MOMENTS[moment](cluster, subject):
                     return replica
                 replica.thaw()  # A repeat, say, which had no effect.
@@ -70,7 +70,8 @@ async def frozen_at(cluster, moment):
         (cluster.traps / moment).unlink(missing_ok=True)
 
 
-async def _next_to_spring(cluster, moment):
+async def next_to_spring(cluster, moment):
+    """The replica that froze, and what it says that it was doing."""
     note = cluster.traps / "sprung"
 
     async def has_sprung():

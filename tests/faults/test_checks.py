@@ -3,10 +3,12 @@
 import asyncio
 from uuid import uuid4
 
+import asyncpg
 import pytest
 
-from tests.faults.calls import NO_ANSWER, NOT_SENT
-from tests.faults.checks import findings
+from evalstore_runtime.logs import JsonFormatter, log_loop_fault
+from tests.faults.calls import FAILED, NO_ANSWER, NOT_SENT, Answer
+from tests.faults.checks import findings, logs
 from tests.faults.launcher import NO_DEDUPLICATION
 from tests.faults.moments import frozen_at
 from tests.faults.settling import settle
@@ -97,3 +99,28 @@ async def test_a_lost_write_a_failure_that_took_effect_and_a_lost_event_are_foun
         f"The failed call {denied} took effect 1 times.",
         f"No event arrived for {('release.created', load.dataset_id, 'unannounced')}.",
     ]
+
+
+async def test_an_upload_may_be_gone_only_if_the_quota_refused_it(cluster, load, file):
+    attach = load.journal.calls[-1]
+    attach.fields["uploadId"] = str(file["id"])
+    attach.answers = [NO_ANSWER, Answer(FAILED, 410, "GONE")]
+
+    found = await findings(cluster, load.journal)
+
+    assert found == [f"The failed call {attach} took effect 1 times.", f"The call {attach} was answered: None"]
+
+
+@pytest.mark.parametrize(
+    ("message", "error", "is_found"),
+    [
+        ("Future exception was never retrieved", asyncpg.ConnectionDoesNotExistError(), False),
+        ("Future exception was never retrieved", KeyError(), True),
+        ("Task was destroyed but it is pending!", None, True),
+        ("Unclosed client session", None, True),
+    ],
+)
+def test_an_error_with_no_traceback_is_found_unless_asyncpg_left_it(caplog, message, error, is_found):
+    log_loop_fault(None, {"message": message, "exception": error})
+
+    assert logs.is_unexpected(JsonFormatter().format(caplog.records[-1])) == is_found

@@ -4,11 +4,15 @@ import asyncio
 from contextlib import ExitStack
 
 import asyncpg
+import pytest
 
 from evalstore_api.generations import repeats
 from evalstore_api.runs.progress import MOST_STARTS
 from tests.api_client import data, error, eventually
-from tests.faults.moments import frozen_at
+from tests.faults.checks import effects
+from tests.faults.cluster import QUOTA
+from tests.faults.launcher import REFUSED_NOT_TOLD
+from tests.faults.moments import frozen_at, next_to_spring
 from tests.faults.strikes import Fault, Striker
 from tests.faults.users import User
 
@@ -21,6 +25,28 @@ async def test_an_upload_outlives_the_broker_connection_that_its_command_came_by
     await asyncio.gather(Striker(cluster, user.random).strike(fault), user.attach())
 
     assert user.examples[0].roles, load.journal.calls[-1].answers
+
+
+@pytest.mark.parametrize(
+    ("size", "moment", "code"),
+    [(QUOTA, "queue write committed, not acknowledged", None), (QUOTA + 1, REFUSED_NOT_TOLD, "GONE")],
+)
+async def test_an_attach_whose_reply_was_lost_finds_its_upload_gone_only_if_refused(cluster, load, size, moment, code):
+    client = load.client("queue", "user", attempts=[30])
+    example = await cluster.apis[0].add({"id": load.dataset_id})
+    fields = {"exampleId": example["id"], "role": "inputArtifact"}
+    attaching = client.write("artifacts.attach", load.dataset_id, fields, change={"A prompt": {}}, file=b"." * size)
+
+    async def kill_before_the_reply():
+        replica, _ = await asyncio.wait_for(next_to_spring(cluster, moment), 60)
+        await replica.kill()
+        await replica.start()
+
+    _, call = await asyncio.gather(kill_before_the_reply(), attaching)
+
+    held = data(await cluster.apis[0].get(f"/datasets/{load.dataset_id}"))["artifactBytes"]
+    assert (call.answers[-1].code, held) == (code, 0 if code else size)
+    assert [finding async for finding in effects.findings(cluster, load.journal)] == []
 
 
 async def test_a_frozen_replica_does_not_keep_a_datasets_lock(cluster, dataset):

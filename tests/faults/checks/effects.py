@@ -1,10 +1,10 @@
 """Each success is there once, each failure is absent, and each unknown is there at most once."""
 
-import hashlib
 import json
 from collections import Counter
 
 from tests.faults.calls import FAILED, SUCCEEDED, UNKNOWN
+from tests.faults.launcher import quota_mark
 
 _ALLOWED_TIMES = {SUCCEEDED: {1}, FAILED: {0}, UNKNOWN: {0, 1}}
 
@@ -15,18 +15,18 @@ async def findings(cluster, journal):
         if (times := count(call)) not in _ALLOWED_TIMES[call.outcome]:
             yield f"The {call.outcome} call {call} took effect {times} times."
         for answer in call.answers:
-            if answer.code and not _is_fair(call, answer):
+            if answer.code and not _is_fair(cluster, call, answer):
                 yield f"The call {call} was answered: {answer.data}"
     for letter in await cluster.sql("select operation, message_id from dead_letters"):
         yield f"The command {letter['operation']} {letter['message_id']} was dead-lettered."
 
 
-def _is_fair(call, error):
+def _is_fair(cluster, call, error):
     """The load asks for nothing invalid, so a fault must not be passed off as the client's mistake."""
-    # A file that is over the quota is discarded. If that reply is lost, the repeat is told that the upload is gone.
-    may_be_gone = call.operation == "artifacts.attach" and "uploadId" in call.fields
-    is_over_quota = error.code == "DATASET_ARTIFACT_TOTAL_BYTES_CAP_REACHED" or (error.code == "GONE" and may_be_gone)
-    return is_over_quota or error.status in (429, 503)
+    if error.code == "GONE":
+        # The quota's refusal discards the upload. If that reply is lost, a repeat or a redelivery finds it gone.
+        return "uploadId" in call.fields and quota_mark(cluster.traps, call.key_hash).exists()
+    return error.code == "DATASET_ARTIFACT_TOTAL_BYTES_CAP_REACHED" or error.status in (429, 503)
 
 
 async def _counter(cluster):
@@ -44,7 +44,7 @@ async def _counter(cluster):
     receipts = await column("select key_hash from receipts")
 
     def count(call):
-        has_receipt = receipts[hashlib.sha256(call.id.encode()).digest()]
+        has_receipt = receipts[call.key_hash]
         match call.operation:
             case "datasets.create":
                 was_deleted = call.reply and call.reply["id"] not in dataset_ids
