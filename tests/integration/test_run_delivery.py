@@ -216,3 +216,35 @@ async def test_a_file_destroyed_before_its_trial_starts_fails_that_trial(api, ag
     _, failed = await trials_of(api, run)
     assert (failed["error"]["code"], failed[role]["available"]) == ("ARTIFACT_NO_LONGER_AVAILABLE", False)
     assert [request.text for request in agent.requests] == ["First"]
+
+
+@pytest.mark.parametrize(
+    ("role", "delivery"), [("inputArtifact", "inline"), ("inputArtifact", "uri"), ("expectedArtifact", "inline")]
+)
+async def test_a_trial_says_when_s3_has_lost_its_file(stack, api, agents, example, role, delivery):
+    data(await api.attach(example, b"Yes", role=role))
+    query = "select i.id || '/objects/' || a.id from installation i, artifacts a where example_id = $1"
+    ((key,),) = await stack.sql(query, example["id"])
+    async with stack.s3() as s3:
+        await s3.delete_object(Bucket=stack.settings["data_bucket_name"], Key=key)
+    dataset, agent = {"id": example["datasetId"]}, await agents(replying("Yes"), "a2a 1.0", fileDelivery=delivery)
+
+    (lost,) = await trials_of(api, await run_to_end(api, dataset, agent))
+    data(await api.attach(example, b"Yes", role=role))
+    (mended,) = await trials_of(api, await run_to_end(api, dataset, agent))
+
+    assert f"S3 storage has lost the bytes of the example's {role}" in lost["error"]["message"]
+    assert mended["status"] == "succeeded"
+
+
+async def test_a_trial_says_when_its_file_was_replaced_under_it(api, agents, example):
+    data(await api.attach(example, b"old", role="expectedArtifact"))
+
+    async def replacing(request):
+        data(await api.attach(example, b"new", role="expectedArtifact"))
+        return "old"
+
+    (trial,) = await trials_of(api, await run_to_end(api, {"id": example["datasetId"]}, await agents(replacing)))
+
+    assert trial["error"]["code"] == "ARTIFACT_NO_LONGER_AVAILABLE"
+    assert "(version 0) was removed or replaced during this trial" in trial["error"]["message"]

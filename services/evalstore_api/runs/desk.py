@@ -4,7 +4,7 @@ import contextlib
 from dataclasses import dataclass
 from uuid import UUID
 
-from evalstore.errors import Gone, NotFound, Unavailable
+from evalstore.errors import ArtifactGone, Gone, NotFound, Unavailable
 from evalstore.models.artifacts import ArtifactRole
 from evalstore.models.runs import TrialArtifact
 from evalstore_api.bell import repeat
@@ -130,4 +130,9 @@ async def _file_of(
     material = (await briefs.materials(connection, job, [example_id])).get(example_id)
     if not material or not (file := material.input_file if role is ArtifactRole.INPUT else material.expected_file):
         raise Gone("The trial has ended.")
+    if not file.available:
+        raise ArtifactGone(
+            f"{file.filename!r} (version {file.version}) was removed or replaced during this trial, "
+            "and its bytes are destroyed. A release keeps its files."
+        )
     return getattr(material.revision, ARTIFACT_COLUMNS[role]), file

@@ -4,13 +4,14 @@ import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from functools import partial
+from typing import NoReturn
 
 import httpx
 
 from evalstore.errors import ArtifactGone, ArtifactServiceUnavailable, EvalstoreError
 from evalstore.models.artifacts import ArtifactRole
 from evalstore_runtime.broker import BrokerError
+from evalstore_runtime.messages.artifacts import Grant, StagedCopy
 from evalstore_runtime.messages.trials import GrantFile, InputFile, RunTrial, StageInput, UnstageInput
 from evalstore_worker.agents.interface import File
 from evalstore_worker.trials.api import TrialApi
@@ -30,14 +31,13 @@ class TrialFiles:
 
     async def read(self, role: ArtifactRole) -> bytes:
         async def download() -> bytes:
-            request = GrantFile(run_id=self.work.run_id, example_id=self.work.example_id, role=role)
-            grant = await self.api.call_once(request)
+            grant = await self._grant(role)
             try:
                 response = await self.http.get(grant.url, timeout=_STALL_SECONDS)
             except httpx.RequestError as error:
                 raise _unavailable(type(error).__name__) from None
             if response.status_code == 404:
-                raise ArtifactGone(f"The example's {role} was removed or replaced, and its bytes are destroyed.")
+                await self._explain_absence(role)
             if not response.is_success:
                 raise _unavailable(f"HTTP {response.status_code}")
             return response.content
@@ -51,12 +51,28 @@ class TrialFiles:
         elif file.delivery == "inline":
             yield File(file.filename, file.mime_type, await self.read(ArtifactRole.INPUT))
         else:
-            request = StageInput(run_id=self.work.run_id, example_id=self.work.example_id)
-            copy = await _patiently(partial(self.api.call_once, request))
+            copy = await _patiently(self._stage_input)
             yield File(file.filename, file.mime_type, copy)
             # Only for promptness: the API has the copy destroyed however the trial ends.
             with contextlib.suppress(BrokerError, EvalstoreError):
                 await self.api.call_once(UnstageInput(run_id=self.work.run_id, copy_id=copy.id))
+
+    async def _grant(self, role: ArtifactRole) -> Grant:
+        return await self.api.call_once(GrantFile(run_id=self.work.run_id, example_id=self.work.example_id, role=role))
+
+    async def _stage_input(self) -> StagedCopy:
+        try:
+            return await self.api.call_once(StageInput(run_id=self.work.run_id, example_id=self.work.example_id))
+        except ArtifactGone:
+            await self._explain_absence(ArtifactRole.INPUT)
+
+    async def _explain_absence(self, role: ArtifactRole) -> NoReturn:
+        """The API refuses a grant for a file that it has destroyed. If it gives one, the bytes should be there."""
+        await self._grant(role)
+        raise ArtifactGone(
+            f"S3 storage has lost the bytes of the example's {role}. Attach the same file again to put them back; "
+            "`evalstore doctor` finds any others."
+        )
 
 
 async def _patiently(attempt: Callable[[], Awaitable[Result]]) -> Result:
