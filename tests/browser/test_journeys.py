@@ -80,8 +80,15 @@ async def test_generate_with_ai_drafts_a_dataset_and_then_adds_to_it(page, api, 
     await expect(page.locator("#generate .problem")).to_have_text("Choose a target agent, write a focus, or both.")
     await field(page, "Focus").fill("Sums")
     await page.get_by_label("Review the drafts").uncheck()
+    may_answer.clear()
     await button(page, "Generate").click()
+    await expect(page.get_by_role("progressbar")).to_be_visible()
+    may_answer.set()
     await expect(rows(page)).to_have_count(12)
+    outcome = page.get_by_role("region", name="Generation")
+    await expect(outcome.get_by_role("link")).to_have_text(["See the changes", "Dismiss"])
+    await link(outcome, "Dismiss").click()
+    await expect(outcome).to_have_count(0)
 
 
 async def test_a_run_is_started_watched_and_compared(page, api, agents):
