@@ -4,12 +4,16 @@ import hashlib
 import json
 import os
 import shutil
+import socket
 from functools import partial
+from pathlib import Path
 from urllib.parse import quote, unquote
 
 import httpx
 import pytest
 
+from evalstore.limits import Limits
+from evalstore_api.http.bodies import _DRAIN_BYTES
 from tests.api_client import PNG, PREFIX, data, error
 
 ROLES = ["inputArtifact", "expectedArtifact"]
@@ -177,8 +181,19 @@ async def test_ten_million_bytes_fit_and_one_more_does_not(api, example):
         assert "EVAL_EXAMPLE_ARTIFACT_MAX_BYTES" in message
 
 
+def most_bytes_in_transit(writer):
+    """Our socket's buffer is fixed here. The kernel grows the server's up to a limit, which macOS sets at 4 MiB."""
+    ours, limits = writer.get_extra_info("socket"), Path("/proc/sys/net/ipv4/tcp_rmem")
+    ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**17)
+    theirs = int(limits.read_text().split()[-1]) if limits.exists() else 2**22
+    # The piece being written, and what the server has read ahead of its handler or past each limit.
+    in_the_processes = 4_000_000
+    return ours.getsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF) + theirs + in_the_processes
+
+
 async def test_an_endless_upload_is_cut_off(stack, example):
     reader, writer = await asyncio.open_connection("127.0.0.1", httpx.URL(stack.url).port)
+    most = Limits().example_artifact_max_bytes + _DRAIN_BYTES + most_bytes_in_transit(writer)
     part = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\n'
     writer.write(
         f"POST {PREFIX}/examples/{example['id']}/inputArtifact HTTP/1.1\r\nHost: localhost\r\n"
@@ -188,16 +203,16 @@ async def test_an_endless_upload_is_cut_off(stack, example):
         + b"\r\n"
     )
     answer = asyncio.create_task(reader.readline())
-    megabytes = 0
+    sent = 0
     with contextlib.suppress(ConnectionError):
-        while megabytes < 500:
+        while sent <= most:
             writer.write(b"f4240\r\n" + b"a" * 1_000_000 + b"\r\n")
             await writer.drain()
-            megabytes += 1
+            sent += 1_000_000
     writer.close()
 
     assert b" 413 " in await answer
-    assert megabytes < 50
+    assert sent <= most
 
 
 async def test_the_allowlist_covers_both_roles(custom_stack):
