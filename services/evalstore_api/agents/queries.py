@@ -1,6 +1,7 @@
 from asyncpg import Record
 
 from evalstore import exact_json
+from evalstore.errors import AgentNotFound
 from evalstore.models.agents import Agent, AgentSpec
 from evalstore_api.database import Connection
 from evalstore_api.paging import Window
@@ -9,6 +10,16 @@ from evalstore_api.paging import Window
 async def find(connection: Connection, name: str) -> Agent | None:
     row = await connection.fetchrow("select * from agents where name = $1", name)
     return _agent(row) if row else None
+
+
+async def require(connection: Connection, name: str, *, other_way_out: str = "") -> Agent:
+    """An agent that a job names."""
+    if agent := await find(connection, name):
+        return agent
+    raise AgentNotFound(
+        f"No agent named {name!r} is registered. GET /agents lists them, and an admin can add one with "
+        f"`evalstore agents add`. {other_way_out}".rstrip()
+    )
 
 
 async def page(connection: Connection, window: Window[str]) -> tuple[list[Agent], int]:

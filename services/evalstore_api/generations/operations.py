@@ -3,7 +3,6 @@ from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
 from evalstore.errors import AgentNotFound, Conflict, NotFound
-from evalstore.models.agents import Agent
 from evalstore.models.base import Page
 from evalstore.models.generations import (
     AcceptDrafts,
@@ -161,12 +160,10 @@ async def _new_job(call: Call, tx: Connection, request: GenerateExamples) -> Job
             f"with `evalstore agents add {name} --url URL` or PUT /agents/{name}, or name another in "
             "EVAL_DATASET_GEN_AGENT."
         )
-    target: Agent | None = None
-    if request.target_agent and not (target := await agents.find(tx, request.target_agent)):
-        raise AgentNotFound(
-            f"No agent named {request.target_agent!r} is registered. GET /agents lists them, and an admin can add "
-            "one with `evalstore agents add`. Or describe what to test in focus, without a targetAgent."
-        )
+    target = None
+    if request.target_agent:
+        way_out = "Or describe what to test in focus, without a targetAgent."
+        target = await agents.require(tx, request.target_agent, other_way_out=way_out)
     now = datetime.now(UTC)
     return Job(
         id=new_id(),

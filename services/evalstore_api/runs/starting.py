@@ -5,7 +5,7 @@ import json
 from datetime import UTC, datetime
 from uuid import UUID
 
-from evalstore.errors import AgentNotFound, Conflict, Invalid, MeshBucketNotSet
+from evalstore.errors import Conflict, Invalid, MeshBucketNotSet
 from evalstore.models.agents import Agent
 from evalstore.models.runs import StartRun
 from evalstore_api.agents import queries as agents
@@ -66,11 +66,7 @@ def require_complete(job: Job, purpose: str) -> None:
 
 
 async def _require_agent(connection: Connection, name: str) -> Agent:
-    if not (agent := await agents.find(connection, name)):
-        raise AgentNotFound(
-            f"No agent named {name!r} is registered. GET /agents lists them, and an admin can add one with "
-            "`evalstore agents add`."
-        )
+    agent = await agents.require(connection, name)
     # It travels with every trial, and these two are only for generation.
     return agent.model_copy(update={"description": None, "skills": []})
 
