@@ -39,7 +39,7 @@ INITDB_OPTIONS = [
     # Full Unicode case mapping, which no upgrade of the system's libraries can change.
     "--locale-provider=builtin",
     "--builtin-locale=PG_UNICODE_FAST",
-    # pg_trgm asks the C library which characters are letters.
+    # Without this, it would be the ASCII-only C of the server's environment.
     f"--lc-ctype={'C.UTF-8' if sys.platform == 'linux' else 'en_US.UTF-8'}",
 ]
 

@@ -16,10 +16,6 @@ def write_private(path: Path, text: str) -> None:
         file.write(text)
         file.flush()
         os.fsync(file.fileno())
-    replace_durably(draft, path)
-
-
-def replace_durably(draft: Path, path: Path) -> None:
     draft.replace(path)
     sync_folder(path.parent)
 

@@ -77,10 +77,8 @@ async def attach_artifact(call: Call, request: AttachArtifact) -> AttachedArtifa
             if old and file.is_same_as(old.artifact):
                 artifact_id, artifact = old.id, old.artifact
             else:
-                artifact_id, artifact = (
-                    file.id,
-                    await holding.link(call, tx, dataset.id, current.example_id, file),
-                )
+                artifact_id = file.id
+                artifact = await holding.link(call, tx, dataset.id, current.example_id, file)
                 edits = Edits(call, tx, dataset)
                 edits.revise(current, **{column: file.id})
                 held_by = (await edits.save(request.message)).held_by_releases

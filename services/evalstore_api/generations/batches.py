@@ -113,12 +113,7 @@ class Batches:
             async with locked_job(call, job.id) as (tx, job, dataset):
                 if job.open_batches.pop(request.batch, None) is not None:
                     await _take(call, tx, job, dataset, candidates, failure)
-                    job.name = job.name or " ".join((request.name or "").replace("\0", "").split()) or None
-                    job.description = (
-                        job.description
-                        or (request.description or "").replace("\0", "")[:MAX_DESCRIPTION_LENGTH]
-                        or None
-                    )
+                    _take_labels(job, request)
                     await progress.advance(call, tx, job, dataset)
         return Done()
 
@@ -152,6 +147,13 @@ async def _admit(call: Call, staging: uploads.Uploads, draft: Draft) -> StoredDr
         if upload_id
     ]
     return StoredDraft(new_id(), repeats.fingerprint_of(content.prompt), content, files)
+
+
+def _take_labels(job: Job, request: SubmitBatch) -> None:
+    """The first name and description that the orchestrator proposes, where the user gave none."""
+    name, description = ((text or "").replace("\0", "") for text in (request.name, request.description))
+    job.name = job.name or " ".join(name.split()) or None
+    job.description = job.description or description[:MAX_DESCRIPTION_LENGTH] or None
 
 
 async def _take(

@@ -38,21 +38,11 @@ class StoredDraft(NamedTuple):
 
 
 async def add(tx: Connection, generation_id: UUID, drafts: Sequence[StoredDraft]) -> None:
-    await tx.executemany(
-        "insert into drafts values ($1, $2, $3, $4, $5, $6, $7)",
-        [
-            (
-                generation_id,
-                id_,
-                fingerprint,
-                c.prompt,
-                c.expected_response,
-                c.tags,
-                _FILES.dump_json(files).decode(),
-            )
-            for id_, fingerprint, c, files in drafts
-        ],
-    )
+    rows = []
+    for draft_id, fingerprint, content, files in drafts:
+        text = (content.prompt, content.expected_response, content.tags)
+        rows.append((generation_id, draft_id, fingerprint, *text, _FILES.dump_json(files).decode()))
+    await tx.executemany("insert into drafts values ($1, $2, $3, $4, $5, $6, $7)", rows)
     if upload_ids := [file.id for draft in drafts for file in draft.files]:
         await loose_objects.keep_open(tx, upload_ids)
 

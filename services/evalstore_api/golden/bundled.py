@@ -71,10 +71,8 @@ async def _load(call: Call, tx: Connection, file: BundledFile) -> None:
 
     # An example keeps its id for as long as it keeps its key, so that runs on two versions can be compared.
     stored = {revision.key: revision for revision in await queries.first_revisions(tx, dataset.id, dataset.version)}
-    edits, source = (
-        Edits(call, tx, dataset),
-        Source(kind="imported", file=f"bundled dataset {content.name}").model_dump_json(),
-    )
+    edits = Edits(call, tx, dataset)
+    source = Source(kind="imported", file=f"bundled dataset {content.name}").model_dump_json()
     for example in content.examples:
         if current := stored.pop(example.key, None):
             edits.rewrite(current, example.to_row())

@@ -17,7 +17,7 @@ from evalstore_worker.generation.questions import question_for
 from evalstore_worker.generation.salvage import salvage
 from evalstore_worker.generation.submissions import Submission, prepare_submission
 from evalstore_worker.generation.targets import describe_target
-from evalstore_worker.waiting import OUTAGES, while_wanted
+from evalstore_worker.waiting import OUTAGES, in_seconds, while_wanted
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ _BATCHES = Counter("evalstore_worker_batches", "Batches of drafts, by how they e
 
 
 async def draft_batch(work: DraftBatch, *, rpc: RpcClient, agents: Switchboard, http: httpx.AsyncClient) -> None:
-    deadline = asyncio.get_running_loop().time() + work.deadline.timestamp() - time.time()
+    deadline = in_seconds(work.deadline.timestamp() - time.time())
     api = BatchApi(rpc, work, deadline)
     outcome = "unwanted"
     try:

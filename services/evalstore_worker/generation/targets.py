@@ -1,6 +1,5 @@
 """What the orchestrator is told of the target agent."""
 
-import asyncio
 from dataclasses import dataclass
 
 from a2a.types import AgentCard
@@ -10,6 +9,7 @@ from evalstore.models.base import is_blank
 from evalstore_runtime.messages.generations import Brief
 from evalstore_worker.agents.errors import AgentError, Unreachable
 from evalstore_worker.agents.switchboard import Switchboard
+from evalstore_worker.waiting import in_seconds
 
 _NEEDED_CARD_SECONDS = 10
 _OPTIONAL_CARD_SECONDS = 2
@@ -34,8 +34,7 @@ async def describe_target(agents: Switchboard, brief: Brief, deadline: float) ->
         needed = not (agent.description or agent.instructions or agent.skills or brief.focus)
         seconds = _NEEDED_CARD_SECONDS if needed else _OPTIONAL_CARD_SECONDS
         try:
-            until = min(deadline, asyncio.get_running_loop().time() + seconds)
-            card = await agents.card(agent, until, retry=needed)
+            card = await agents.card(agent, min(deadline, in_seconds(seconds)), retry=needed)
         except AgentError as error:
             if needed:
                 way_out = (
