@@ -17,10 +17,11 @@ FAULTS = [
     Fault("kill", "s3"),
     Fault("pause", "worker"),
     Fault("pause", "postgres"),
-    Fault("reset", "rabbitmq", moment="trial submitted, not acknowledged"),
+    Fault("reset", "rabbitmq"),
     Fault("lose_commit_replies", "postgres"),
     # The lost session holds the dataset's lock.
     Fault("black_hole", "postgres", moment="write made, not committed"),
+    Fault("black_hole", "rabbitmq", moment="trial submitted, not acknowledged"),
 ]
 
 
