@@ -4,6 +4,8 @@ import io
 import json
 from contextlib import asynccontextmanager
 
+from msgspec.json import decode
+
 from tests.api_client import unique
 from tests.benchmarks.peers.servers import free_port, install, new_database, serving
 
@@ -39,7 +41,7 @@ class MLflow:
 
     async def load(self):
         async with self._http.post(f"{_DATASETS}/create", json={"name": unique()}) as response:
-            self._records = f"{_DATASETS}/{(await response.json())['dataset']['dataset_id']}/records"
+            self._records = f"{_DATASETS}/{(decode(await response.read()))['dataset']['dataset_id']}/records"
         for upsert in self._upserts:
             await self._post(upsert)
 
@@ -47,7 +49,7 @@ class MLflow:
         return sum([page.count('"expected_response"') async for page in self._every_page()])
 
     async def first_page(self):
-        return len(json.loads((await self._page(50))["records"]))
+        return len(decode((await self._page(50))["records"]))
 
     async def find_deep_page(self, position):
         self._token = ""
@@ -55,13 +57,11 @@ class MLflow:
             self._token = (await self._page(min(_LARGEST_PAGE, position - skipped), self._token))["next_page_token"]
 
     async def deep_page(self):
-        return len(json.loads((await self._page(50, self._token))["records"]))
+        return len(decode((await self._page(50, self._token))["records"]))
 
     async def filter(self, topic):
         """The server cannot filter records, so a client reads them all."""
-        return sum(
-            [record["tags"]["topic"] == topic async for page in self._every_page() for record in json.loads(page)]
-        )
+        return sum([record["tags"]["topic"] == topic async for page in self._every_page() for record in decode(page)])
 
     async def add(self, row):
         await self._post(_upsert([row]))
@@ -74,7 +74,7 @@ class MLflow:
 
     async def _page(self, size, token=""):
         async with self._http.get(self._records, params={"max_results": size, "page_token": token}) as response:
-            return await response.json()
+            return decode(await response.read())
 
     async def _post(self, upsert):
         headers = {"Content-Type": "application/json"}

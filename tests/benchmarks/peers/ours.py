@@ -3,6 +3,8 @@
 import json
 from contextlib import asynccontextmanager
 
+from msgspec.json import decode
+
 NAME = "evalstore"
 
 
@@ -38,7 +40,7 @@ class Evalstore:
 
     async def filter(self, topic):
         query = {"format": "json", "filter": json.dumps({"topic": topic})}
-        return len(json.loads(await self._bench.fetch("GET", f"{self._examples}/export", params=query)))
+        return len(decode(await self._bench.fetch("GET", f"{self._examples}/export", params=query)))
 
     async def search(self, word):
         return len((await self._page(search=word))["data"])
@@ -47,4 +49,4 @@ class Evalstore:
         await self._bench.fetch("POST", self._examples, json=row)
 
     async def _page(self, **query):
-        return json.loads(await self._bench.fetch("GET", self._examples, params={"pageSize": 50} | query))
+        return decode(await self._bench.fetch("GET", self._examples, params={"pageSize": 50} | query))

@@ -4,6 +4,8 @@ import io
 import json
 from contextlib import asynccontextmanager
 
+from msgspec.json import decode
+
 from tests.api_client import unique
 from tests.benchmarks.peers.servers import free_port, install, new_database, serving
 
@@ -54,7 +56,7 @@ class Phoenix:
         body = io.BytesIO(f'{{"action": "create", "name": "{unique()}", '.encode() + self._members)
         headers = {"Content-Type": "application/json"}
         async with self._http.post("/v1/datasets/upload?sync=true", data=body, headers=headers) as response:
-            self._id = (await response.json())["data"]["dataset_id"]
+            self._id = (decode(await response.read()))["data"]["dataset_id"]
 
     async def export(self):
         async with self._http.get(f"/v1/datasets/{self._id}/examples") as response:
@@ -87,7 +89,7 @@ class Phoenix:
 
     async def _graphql(self, query, **variables):
         async with self._http.post("/graphql", json={"query": query, "variables": variables}) as response:
-            reply = await response.json()
+            reply = decode(await response.read())
         assert not reply.get("errors"), reply["errors"]
         return reply["data"]
 
