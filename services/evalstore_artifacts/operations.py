@@ -65,7 +65,10 @@ class Operations:
         try:
             await self.bucket.copy(original, final_key(request.installation, request.object_id))
         except NoSuchObject:
-            raise ArtifactGone("A file was removed or replaced while it was being copied. Try again.") from None
+            raise ArtifactGone(
+                "A file's bytes are not in S3. If it was removed or replaced a moment ago, try again. "
+                "If not, `evalstore doctor` names the files that S3 has lost."
+            ) from None
         return Done()
 
     async def grant_download(self, request: GrantDownload) -> Grant:
