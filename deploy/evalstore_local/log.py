@@ -11,6 +11,7 @@ TAIL_BYTES = 64_000
 
 # The servers go on logging their shutdown after they have named the cause.
 CAUSE = re.compile(r"(?:FATAL:|PANIC:|initdb: error:|^Error:|^ERROR:|^Error during startup:)\s*(\S.*)")
+IGNORED_SETTING = re.compile(r"\w+ is not a setting, and is ignored\. Did you mean \w+\?")
 
 
 class Log:
@@ -27,12 +28,18 @@ class Log:
 
     def last_words(self) -> str:
         """What the latest run said about its end."""
+        return telling_line(self._tail())
+
+    def ignored_settings(self) -> list[str]:
+        return IGNORED_SETTING.findall(self._tail().decode(errors="replace"))
+
+    def _tail(self) -> bytes:
         try:
             with self.path.open("rb") as file:
                 file.seek(max(self._run_begins, self.path.stat().st_size - TAIL_BYTES))
-                return telling_line(file.read())
+                return file.read()
         except FileNotFoundError:
-            return ""
+            return b""
 
 
 def telling_line(output: bytes) -> str:

@@ -53,6 +53,8 @@ class Stack:
         for process in self._processes:
             await process.launch()
         await race(self._until_ready(), *(process.must_not_end() for process in self._processes))
+        for warning in sorted({warning for process in self._processes for warning in process.log.ignored_settings()}):
+            say(warning)
 
     async def supervise(self) -> None:
         children = [*self._processes, *self._servers.all, *self._helpers]

@@ -365,6 +365,15 @@ def test_racing_installs_repair_an_interrupted_one(up, tmp_path, public_dir, own
         assert run.connection["pids"]["postgres"] is None
 
 
+def test_a_mistyped_setting_is_pointed_out_once(up, tmp_path, own_servers):
+    started = up(tmp_path, env=own_servers | {"EVAL_DRAIN_TIMOUT": "5"}).ready()
+
+    assert (
+        started.output.count("EVAL_DRAIN_TIMOUT is not a setting, and is ignored. Did you mean EVAL_DRAIN_TIMEOUT?")
+        == 1
+    )
+
+
 def test_a_taken_port_gets_one_sentence(up, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
