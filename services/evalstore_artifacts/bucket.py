@@ -28,8 +28,14 @@ _CHUNK_BYTES = 256 * 1024
 _CONTENT_TYPE = "application/octet-stream"
 _END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 _RECHECK_SECONDS = 2
-# The answer to a HEAD has no body, so its code is only a status.
-_STATUSES = {"403": "403: the credentials are wrong, or may not use the bucket", "404": "404: no such bucket"}
+# The answer to a HEAD has no body, so its code is only a status. One fault must be one cause, to be logged once.
+_CAUSES = {
+    **dict.fromkeys(
+        ("403", "AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch"),
+        "403: the credentials are wrong, or may not use the bucket",
+    ),
+    **dict.fromkeys(("404", "NoSuchBucket"), "404: no such bucket"),
+}
 
 _FAILURES = Counter("evalstore_s3_failures", "Requests that S3 storage refused or did not answer.")
 
@@ -146,7 +152,7 @@ class Bucket:
             code = error.response.get("Error", {}).get("Code", "")
             if code == "NoSuchKey":
                 raise NoSuchObject from error
-            raise self._unavailable(_STATUSES.get(code, code)) from error
+            raise self._unavailable(_CAUSES.get(code, code)) from error
         except (BotoCoreError, aiohttp.ClientError, TimeoutError) as error:
             raise self._unavailable(type(error).__name__) from error
 
