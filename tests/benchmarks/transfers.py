@@ -38,7 +38,12 @@ async def beside_bare_copy(bench):
             datasets[format] = await bench.dataset()
             imports[format].append(await seconds(bench.import_(datasets[format], path)))
     floor = statistics.median(floors)
-    report(f"Bare COPY of {bench.size:,} rows ({files['csv'].stat().st_size / 1e6:,.0f} MB)", floor, "s")
+    report(
+        f"Bare COPY of {bench.size:,} rows ({files['csv'].stat().st_size / 1e6:,.0f} MB)",
+        floor,
+        "s",
+        f"fastest {min(floors):.3g} s",
+    )
     for format, times in imports.items():
         report(f"Import {format}", statistics.median(times), "s", f"{statistics.median(times) / floor:.1f}x bare COPY")
     return datasets
@@ -68,8 +73,8 @@ async def latency_during(bench, work):
 
 async def measure(bench):
     times = 3 if bench.size <= 100_000 else 1
+    datasets = await beside_bare_copy(bench)
     with bench.peak_memory() as peak:
-        datasets = await beside_bare_copy(bench)
         for format, dataset in datasets.items():
             path = bench.file(format)
             report(f"Import the same {format} again", await median(partial(bench.import_, dataset, path), times), "s")
@@ -77,6 +82,8 @@ async def measure(bench):
             first_byte, whole = map(statistics.median, zip(*exports, strict=True))
             report(f"Export {format}", whole, "s", f"first byte in {first_byte * 1000:.0f} ms")
 
+        for format in FORMATS[1:]:  # For their memory, whose watching would have slowed the bare COPY.
+            await bench.import_(await bench.dataset(), bench.file(format))
         dataset, edited = datasets["csv"], bench.folder / "edited.csv"
         edited.write_bytes(bench.file("csv").read_bytes() + b"\r\n")
         report("Import the same rows from another file", await seconds(bench.import_(dataset, edited)), "s")
