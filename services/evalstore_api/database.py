@@ -44,7 +44,8 @@ class Database:
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
         try:
-            connection = await self._pool.acquire(timeout=_CONNECT_SECONDS)
+            async with asyncio.timeout(_CONNECT_SECONDS):  # The pool's own timeout would start a task.
+                connection = await self._pool.acquire()
         except CONNECTION_FAULTS as error:
             raise _outage() from error
         try:
@@ -62,7 +63,7 @@ class Database:
                 raise _outage() from error
             raise
         finally:
-            await self._pool.release(connection)
+            await self._pool.release(connection, timeout=_CONNECT_SECONDS)
 
     @asynccontextmanager
     async def transaction(self, *, dry_run: bool = False) -> AsyncIterator[Connection]:

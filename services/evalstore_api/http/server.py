@@ -67,7 +67,7 @@ async def _answer(services: Services, route: Route, http: web.Request) -> web.St
 def _make_way(ticket: Ticket, operation: Operation[Any, Any], request: Request) -> None:
     """A request that may stay long gives up its place among the quick ones, before it has any effect."""
     capacity = ticket.capacity
-    if getattr(request, "wait", False):
+    if vars(request).get("wait"):
         ticket.move_to(capacity.waits)
     elif operation.may_take_long(request) and ticket.place is not capacity.slow_clients:
         ticket.move_to(capacity.bulk)
