@@ -16,6 +16,7 @@ from evalstore_api.capacity import Capacity
 from evalstore_api.catalog import OPERATIONS
 from evalstore_api.database import Database, open_database
 from evalstore_api.database_wait import waiting_for_database
+from evalstore_api.examples import filter_index
 from evalstore_api.files.store import HTTP_TIMEOUT, ArtifactStore
 from evalstore_api.files.sweeper import sweep_forever
 from evalstore_api.generations.batches import Batches
@@ -97,6 +98,7 @@ def _services(settings: ApiSettings, database: Database, http: aiohttp.ClientSes
         capacity=Capacity(settings),
         turnstile=Turnstile(),
         sweep_due=Bell(),
+        large_write=Bell(),
         generation_changed=Bell(),
         run_ended=Bell(),
     )
@@ -120,6 +122,7 @@ def _jobs(services: Services) -> list[Coroutine[Any, Any, None]]:
         Desk(services).chase_overdue_forever(),
         copies.sweep_forever(services),
         prune_forever(services),
+        filter_index.merge_forever(services),
     ]
     if services.mesh:
         jobs.append(services.outbox.relay("mesh", services.mesh))

@@ -40,6 +40,7 @@ class Services:
     capacity: Capacity
     turnstile: Turnstile
     sweep_due: Bell
+    large_write: Bell
     generation_changed: Bell
     run_ended: Bell
 

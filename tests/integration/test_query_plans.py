@@ -14,7 +14,7 @@ from evalstore_api.examples import revisions
 from evalstore_api.examples.reading import Reader
 from evalstore_api.history import diffs, restoring
 from evalstore_api.settings import ApiSettings
-from tests.api_client import data, jsonl
+from tests.api_client import data, eventually, jsonl
 
 EXAMPLES = 10_000
 ROWS_READ = """
@@ -96,3 +96,16 @@ async def test_hot_queries_do_not_read_the_whole_dataset(custom_stack, statistic
                     ]
                     assert 0 < rows < 50, name
                     assert blocks < 60, name
+
+
+async def test_a_large_import_leaves_no_index_entries_for_every_filter_to_read(custom_stack):
+    async with custom_stack(processes=["api"]) as stack:
+        await stack.sql("alter table example_revisions set (autovacuum_enabled = false)")
+        await stack.sql("create extension pageinspect")
+        await fill(stack.api, EXAMPLES)
+
+        async def few_are_pending():
+            (index,) = await stack.sql("select * from gin_metapage_info(get_raw_page('revisions_by_filter', 0))")
+            return index["n_pending_tuples"] <= 2  # Those of the edit that follows the import.
+
+        await eventually(few_are_pending)

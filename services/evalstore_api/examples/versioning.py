@@ -11,6 +11,7 @@ from evalstore.models.events import DatasetChanged
 from evalstore_api.call import Call
 from evalstore_api.database import Connection
 from evalstore_api.datasets.queries import Dataset
+from evalstore_api.examples.filter_index import LARGE_WRITE
 from evalstore_api.examples.revisions import Revision
 
 
@@ -47,6 +48,8 @@ async def record_version(
     if not counts.total:
         return dataset.version
     require_room(call, dataset, counts)
+    if counts.total >= LARGE_WRITE:
+        call.services.database.after_commit(tx, call.services.large_write.ring)
     version = dataset.version + 1
     event = DatasetChanged(dataset_id=dataset.id, name=dataset.name, version=version)
     # One statement, since every round trip under the lock is time that all other writers wait.
