@@ -17,7 +17,11 @@ async def two_runs(bench, dataset):
     async def answer(_):
         return " ".join(random.choices(["the", "a", "so,", "and,", "café"], k=20))
 
-    chosen = {"language": "fr", "difficulty": 1} if bench.size <= 100_000 else {"topic": RARE_TOPIC, "difficulty": 1}
+    chosen = (
+        {"language": "fr", "difficulty": [1, "1"]}
+        if bench.size <= 100_000
+        else {"topic": RARE_TOPIC, "difficulty": [1, "1"]}
+    )
     request = {"datasetId": dataset.rpartition("/")[2], "targetAgent": "Shown", "filter": chosen, "wait": True}
     async with openai_agent(answer) as agent:
         await bench.fetch("PUT", "/agents/Shown", json=agent.registration)

@@ -78,7 +78,7 @@ async def measure(bench):
         for format, dataset in datasets.items():
             path = bench.file(format)
             report(f"Import the same {format} again", await median(partial(bench.import_, dataset, path), times), "s")
-            exports = [await first_byte_and_all(bench, dataset, format) for _ in range(times)]
+            exports = [await first_byte_and_all(bench, dataset, format) for _ in range(3)]
             first_byte, whole = map(statistics.median, zip(*exports, strict=True))
             report(f"Export {format}", whole, "s", f"first byte in {first_byte * 1000:.0f} ms")
 
