@@ -9,6 +9,11 @@ from tests.stack import private_servers, running_stack
 SPARE_VHOST = "spare"
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Bytes stay out of a test's name. An archive's hold the time, and both workers must collect the same names."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session")
 async def servers(tmp_path_factory):
     """PostgreSQL, RabbitMQ and Garage, as `evalstore up` runs them."""
