@@ -41,6 +41,9 @@ class Stack:
         """Start a process on the port that it had before, if any."""
         running, kind = PROCESSES[name]
         values = {key: value for key, value in (self.settings | changes).items() if key in kind.model_fields}
+        for url in values.keys() & {"amqp_url", "mesh_amqp_url"}:
+            # A test that is not async stops the loop that these processes share, and with it their heartbeats.
+            values[url] = values[url] and str(URL(values[url]).update_query(heartbeat=600))
         self._running[name] = AsyncExitStack()
         settings = kind(**values, port=self._ports.get(name, 0))
         self._ports[name] = await self._running[name].enter_async_context(running(settings))

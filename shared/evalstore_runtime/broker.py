@@ -10,6 +10,7 @@ import aio_pika
 import aiormq
 from aio_pika.abc import AbstractChannel, AbstractConnection, AbstractIncomingMessage, AbstractMessage, AbstractQueue
 from aio_pika.exceptions import CONNECTION_EXCEPTIONS, PublishError
+from yarl import URL
 
 from evalstore_runtime import draining, lenient_frames
 from evalstore_runtime.logs import describe
@@ -131,7 +132,7 @@ class Broker:
         connection = await aio_pika.connect(
             self._url,
             timeout=_CONNECT_SECONDS,
-            heartbeat=_HEARTBEAT_SECONDS,
+            heartbeat=URL(self._url).query.get("heartbeat", _HEARTBEAT_SECONDS),
             client_properties={"connection_name": f"evalstore {self._name}"},
         )
         broken = asyncio.Event()

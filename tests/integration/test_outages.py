@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 import psutil
 
+from evalstore_runtime.broker import Broker
 from tests.api_client import data, error, eventually, unique
 from tests.scripted_agents import a2a_agent, drafting
 
@@ -93,3 +94,14 @@ async def test_a_frozen_database_hangs_no_request(stack, api, dataset):
     for response in responses:
         error(response, 503)
     assert (await api.add(dataset))["version"] == 1
+
+
+async def test_a_broker_url_may_set_its_own_heartbeat(servers):
+    async def heartbeat_of(url):
+        broker, channels = Broker(url, "caller"), asyncio.Queue()
+        broker.on_connect(channels.put)
+        async with broker.running():
+            return (await (await channels.get()).get_underlay_channel()).connection.connection_tune.heartbeat
+
+    assert await heartbeat_of(servers.rabbitmq.url()) == 3
+    assert await heartbeat_of(f"{servers.rabbitmq.url()}?heartbeat=600") == 600
