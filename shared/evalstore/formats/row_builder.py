@@ -63,6 +63,7 @@ class RowBuilder:
             values[field] = convert(values.get(field))
         prompt, expected = values.get("prompt"), values.get("expected_response")
         if type(prompt) is str and (type(expected) is str or expected is None) and plan.is_plain:
+            # What `fields.text` does with text. The two calls would add a few percent to every plain row.
             values["prompt"] = prompt if prompt and not prompt.isspace() else None
             values["expected_response"] = expected if expected and not expected.isspace() else None
         else:
