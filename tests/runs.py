@@ -3,10 +3,8 @@
 import re
 from contextlib import AsyncExitStack
 
-import aioboto3
-from aiobotocore.config import AioConfig
-
 from tests.api_client import data, eventually, unique
+from tests.s3 import s3_client
 from tests.scripted_agents import a2a_agent, mesh_agent, openai_agent
 
 PROTOCOLS = ["a2a 1.0", "a2a 0.3", "mesh", "openai"]
@@ -71,14 +69,7 @@ async def trials_of(api, run, **query):
 async def mesh_bucket(servers):
     """Every object that a mesh service's own credentials can read."""
     key, bucket = servers.s3.mesh_key, servers.environment["EVAL_MESH_BUCKET_NAME"]
-    async with aioboto3.Session().client(
-        "s3",
-        endpoint_url=servers.s3.url,
-        aws_access_key_id=key.id,
-        aws_secret_access_key=key.secret,
-        region_name=servers.environment["AWS_DEFAULT_REGION"],
-        config=AioConfig(s3={"addressing_style": "path"}),
-    ) as s3:
+    async with s3_client(servers.s3.url, servers.environment["AWS_DEFAULT_REGION"], key.id, key.secret) as s3:
         objects = {}
         for item in (await s3.list_objects_v2(Bucket=bucket)).get("Contents", ()):
             try:

@@ -5,10 +5,8 @@ import secrets
 from contextlib import AsyncExitStack, asynccontextmanager
 from unittest.mock import patch
 
-import aioboto3
 import asyncpg
 import httpx
-from aiobotocore.config import AioConfig
 from yarl import URL
 
 from evalstore_api import app as api_app
@@ -19,6 +17,7 @@ from evalstore_local.servers import running_servers
 from evalstore_worker import app as worker_app
 from evalstore_worker.settings import WorkerSettings
 from tests.api_client import Api, data, eventually, unique
+from tests.s3 import s3_client
 
 PROCESSES = {
     "api": (api_app.running, ApiSettings),
@@ -84,15 +83,8 @@ class Stack:
             await connection.close()
 
     def s3(self):
-        environment = self.servers.environment
-        return aioboto3.Session().client(
-            "s3",
-            endpoint_url=environment["EVAL_S3_ENDPOINT_URL"],
-            aws_access_key_id=environment["AWS_ACCESS_KEY_ID"],
-            aws_secret_access_key=environment["AWS_SECRET_ACCESS_KEY"],
-            region_name=environment["AWS_DEFAULT_REGION"],
-            config=AioConfig(s3={"addressing_style": "path"}),
-        )
+        names = ("EVAL_S3_ENDPOINT_URL", "AWS_DEFAULT_REGION", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
+        return s3_client(*(self.servers.environment[name] for name in names))
 
     async def objects(self):
         """This installation's S3 keys, without their prefix, to their sizes."""

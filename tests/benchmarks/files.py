@@ -3,25 +3,13 @@
 import os
 from functools import partial
 
-import aioboto3
 import aiohttp
-from aiobotocore.config import AioConfig
 
 from tests.api_client import unique
 from tests.benchmarks.harness import median, report
+from tests.s3 import s3_client_for
 
 _TIMES = 11
-
-
-def direct_client(s3):
-    return aioboto3.Session().client(
-        "s3",
-        endpoint_url=s3["endpointUrl"],
-        region_name=s3["region"],
-        aws_access_key_id=s3["accessKeyId"],
-        aws_secret_access_key=s3["secretAccessKey"],
-        config=AioConfig(s3={"addressing_style": "path"}),
-    )
 
 
 async def measure(bench):
@@ -33,7 +21,7 @@ async def measure(bench):
         form.add_field("file", contents.pop(), filename="material.bin")
         await bench.fetch("POST", artifact, data=form)
 
-    async with direct_client(bench.connection["s3"]) as s3:
+    async with s3_client_for(bench.connection["s3"]) as s3:
 
         async def put(contents):
             place["Key"] = unique("direct")

@@ -4,9 +4,7 @@ import json
 from types import SimpleNamespace
 
 import aio_pika
-import aioboto3
 import pytest
-from aiobotocore.config import AioConfig
 from botocore.exceptions import ClientError
 
 from evalstore_local.install import installed_servers
@@ -16,6 +14,7 @@ from tests.deploy.compose import Loopback, configure, copy_of_deploy, make_secre
 from tests.deploy.programs import Programs, evaluate_with_a_file, new_database
 from tests.deploy.tools import complaint_of, output_of
 from tests.mesh_client import mesh_service
+from tests.s3 import s3_client
 
 PROCESSES = ("api", "artifacts", "worker")
 
@@ -55,14 +54,7 @@ async def up(deploy, project, servers, tmp_path_factory):
 
 
 async def can_list(up, bucket, key_id, secret):
-    async with aioboto3.Session().client(
-        "s3",
-        endpoint_url=up.loopback.moved("http://s3:3900"),
-        aws_access_key_id=key_id,
-        aws_secret_access_key=secret,
-        region_name="us-east-1",
-        config=AioConfig(s3={"addressing_style": "path"}),
-    ) as s3:
+    async with s3_client(up.loopback.moved("http://s3:3900"), "us-east-1", key_id, secret) as s3:
         try:
             return bool(await s3.list_objects_v2(Bucket=bucket))
         except ClientError as error:

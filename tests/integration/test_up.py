@@ -16,7 +16,6 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import aio_pika
-import aioboto3
 import asyncpg
 import httpx
 import psutil
@@ -26,6 +25,7 @@ from botocore.exceptions import ClientError
 
 from evalstore_local.install import INSTALLED_MARK, cache_dir
 from evalstore_local.servers import running_servers
+from tests.s3 import s3_client_for
 from tests.up import Up, eventually
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads other processes' sockets and variables")
@@ -41,16 +41,6 @@ def passes_every_check(port):
     with suppress(httpx.TransportError):
         return all(httpx.get(f"http://127.0.0.1:{port}/readyz", trust_env=False).json()["checks"].values())
     return False
-
-
-def s3_client(credentials):
-    return aioboto3.Session().client(
-        "s3",
-        endpoint_url=credentials["endpointUrl"],
-        region_name=credentials["region"],
-        aws_access_key_id=credentials["accessKeyId"],
-        aws_secret_access_key=credentials["secretAccessKey"],
-    )
 
 
 @contextmanager
@@ -218,11 +208,11 @@ async def test_a_mesh_service_can_send_commands_and_subscribe_but_nothing_else(s
 
 async def test_the_mesh_key_only_reads_the_mesh_bucket(stack):
     ours, theirs = stack.connection["s3"], stack.connection["meshS3"]
-    async with s3_client(ours) as s3:
+    async with s3_client_for(ours) as s3:
         for bucket in (ours["bucket"], theirs["bucket"]):
             await s3.put_object(Bucket=bucket, Key="probe", Body=b"bytes")
 
-    async with s3_client(theirs) as s3:
+    async with s3_client_for(theirs) as s3:
         assert await (await s3.get_object(Bucket=theirs["bucket"], Key="probe"))["Body"].read() == b"bytes"
         with pytest.raises(ClientError, match="AccessDenied"):
             await s3.get_object(Bucket=ours["bucket"], Key="probe")
@@ -279,7 +269,7 @@ async def test_data_outlives_an_interrupted_first_start_a_kill_and_a_clean_stop(
     assert cut_short.survivors() == []
     connection = first.connection | {"pids": None}
     dataset = first.request("POST", DATASETS, json={"name": "kept"}).json()["data"]
-    async with s3_client(connection["s3"]) as s3:
+    async with s3_client_for(connection["s3"]) as s3:
         await s3.put_object(Bucket=connection["s3"]["bucket"], Key="kept", Body=b"kept" * 10_000)
     async with await aio_pika.connect(connection["meshAmqpUrl"]) as broker:
         await (await broker.channel()).declare_queue("client.kept", durable=True)
@@ -287,7 +277,7 @@ async def test_data_outlives_an_interrupted_first_start_a_kill_and_a_clean_stop(
     async def assert_all_is_kept(run):
         assert run.connection | {"pids": None} == connection
         assert [d for d in run.request("GET", DATASETS).json()["data"] if not d["bundled"]] == [dataset]
-        async with s3_client(connection["s3"]) as s3:
+        async with s3_client_for(connection["s3"]) as s3:
             stored = await s3.get_object(Bucket=connection["s3"]["bucket"], Key="kept")
             assert await stored["Body"].read() == b"kept" * 10_000
         async with await aio_pika.connect(connection["meshAmqpUrl"]) as broker:
