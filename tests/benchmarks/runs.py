@@ -1,18 +1,35 @@
-"""Runs with agents that answer at once. The example agent is a process of its own, and the others run in this one."""
+"""Runs against agents that do no work. Each is a process of its own, except the a2a-sdk server and the mesh agent."""
 
+import asyncio
+import math
 import os
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
-from tests.benchmarks.harness import median, report
+from tests.benchmarks.harness import median, report, seconds
 from tests.support.runs import adding, sums
-from tests.support.scripted_agents import a2a_agent, mesh_agent, openai_agent
+from tests.support.scripted_agents import a2a_agent, mesh_agent
 from tests.support.scripted_agents.example import example_agent
 
 TRIALS = 2000
 PROCESSES = ("api", "worker", "postgres", "rabbitmq")
+SLOW_SECONDS, SLOW_AT_ONCE = 2, 256
+SMALL_TRIALS = 100
+
+
+def cheap_agent(delay=0):
+    return example_agent("--seconds", str(delay), program=Path(__file__).with_name("instant_agent.py"))
+
+
+def as_openai(url):
+    return {"protocol": "openai", "model": "adder", "url": f"{url}/v1"}
+
+
+def check(run, trials):
+    assert (run["succeeded"], run["scores"]["exact_match"]["mean"]) == (trials, 1)
 
 
 def cpu_seconds(pid, *, with_children=True):
@@ -24,35 +41,62 @@ def cpu_seconds(pid, *, with_children=True):
 
 
 async def measure(bench):
-    dataset = await bench.dataset()
+    dataset, small = await bench.dataset(), await bench.dataset()
     await bench.fetch("POST", f"{dataset}/examples/batch", json={"add": sums(TRIALS)})
+    await bench.fetch("POST", f"{small}/examples/batch", json={"add": sums(SMALL_TRIALS)})
 
-    def start(dataset, **options):
-        body = {"datasetId": dataset.rpartition("/")[2], "targetAgent": "Timed", **options}
+    def start(dataset, agent="Timed", **options):
+        body = {"datasetId": dataset.rpartition("/")[2], "targetAgent": agent, **options}
         return bench.data("POST", "/runs", json=body)
 
-    async def time_run(label, registration, pid=None, **options):
+    async def run_small():
+        check(await start(small, evaluators=["exact_match"], wait=True), SMALL_TRIALS)
+
+    def start_slow(**options):
+        return start(dataset, "Slow", evaluators=["exact_match"], concurrency=SLOW_AT_ONCE, **options)
+
+    async def time_run(label, registration, pid=None, evaluators=("exact_match",), **options):
         def spent():
             ours = {name: cpu_seconds(bench.connection["pids"][name]) for name in PROCESSES}
             return ours | {"agent": cpu_seconds(pid or os.getpid(), with_children=False)}
 
         await bench.fetch("PUT", "/agents/Timed", json=registration)
-        await start(dataset, search="is 10", wait=True)
+        await run_small()
         before, started = spent(), time.perf_counter()
-        run = await start(dataset, evaluators=["exact_match", "levenshtein", "rouge"], wait=True, **options)
+        run = await start(dataset, evaluators=evaluators, wait=True, **options)
         elapsed = time.perf_counter() - started
-        assert run["scores"]["exact_match"] == {"mean": 1, "scored": TRIALS, "skipped": 0, "errors": 0}
+        check(run, TRIALS)
         each = ", ".join(f"{name} {(cpu - before[name]) / TRIALS * 1000:.2f}" for name, cpu in spent().items())
         report(label, TRIALS / elapsed, "/s", f"CPU ms per trial: {each}")
         return run
 
+    async with cheap_agent() as (url, pid), cheap_agent(SLOW_SECONDS) as (slow_url, _):
+        await time_run("Trials, A2A", {"url": url}, pid)
+        await time_run("Trials, openai", as_openai(url), pid)
+        await time_run("Trials, openai, 64 at once", as_openai(url), pid, concurrency=64)
+        three = ["exact_match", "levenshtein", "rouge"]
+        run = await time_run("Trials, openai, three evaluators", as_openai(url), pid, three)
+
+        await bench.fetch("PUT", "/agents/Slow", json=as_openai(slow_url))
+        started = time.perf_counter()
+        check(await start_slow(wait=True), TRIALS)
+        elapsed, ideal = time.perf_counter() - started, math.ceil(TRIALS / SLOW_AT_ONCE) * SLOW_SECONDS
+        label = f"{TRIALS:,} trials of {SLOW_SECONDS} s each, {SLOW_AT_ONCE} at once"
+        report(label, elapsed, "s", f"{elapsed / ideal:.2f}x the ideal {ideal} s")
+
+        alone = await median(run_small)
+        slow = f"/runs/{(await start_slow())['id']}"
+        # By then the slow run holds all the slots that it can get.
+        await asyncio.sleep(SLOW_SECONDS / 2)
+        # Timed once, since a small run that had to wait would leave no slow run for a second one.
+        beside = await seconds(run_small())
+        await bench.fetch("POST", f"{slow}/cancel")
+        label = f"A run of {SMALL_TRIALS} trials beside that one"
+        report(label, beside * 1000, "ms", f"{beside / alone:.1f}x its {alone * 1000:,.0f} ms alone")
     async with example_agent() as (url, pid):
         await time_run("Trials, A2A example agent", {"url": url}, pid)
-        run = await time_run("Trials, A2A example agent, 64 at once", {"url": url}, pid, concurrency=64)
     async with a2a_agent(adding()) as agent:
         await time_run("Trials, a2a-sdk server that answers with tasks", agent.registration)
-    async with openai_agent(adding()) as agent:
-        await time_run("Trials, openai", agent.registration)
     async with mesh_agent(bench.connection["meshAmqpUrl"], "Timed", adding()) as agent:
         await time_run("Trials, mesh", agent.registration)
 
@@ -62,5 +106,5 @@ async def measure(bench):
         large = await bench.filled()
         report(f"Start and cancel a run of {bench.size:,} examples", await median(start_and_cancel) * 1000, "ms")
     for label, path in (("Compare two runs", "compare"), ("Export as CSV a run", "trials/export")):
-        seconds = await median(lambda path=path: bench.fetch("GET", f"/runs/{run['id']}/{path}"))
-        report(f"{label} of {TRIALS:,} trials", seconds * 1000, "ms")
+        elapsed = await median(lambda path=path: bench.fetch("GET", f"/runs/{run['id']}/{path}"))
+        report(f"{label} of {TRIALS:,} trials", elapsed * 1000, "ms")

@@ -1,4 +1,4 @@
-"""The example agent of the docs, as a process of its own."""
+"""The example agent of the docs, or another that takes `--port`, as a process of its own."""
 
 import asyncio
 import contextlib
@@ -12,7 +12,7 @@ EXAMPLE = ROOT / "docs" / "examples" / "agent.py"
 
 
 @contextlib.asynccontextmanager
-async def example_agent(*options):
+async def example_agent(*options, program=EXAMPLE):
     """Gives its URL and its pid."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -23,7 +23,7 @@ async def example_agent(*options):
             return True
 
     process = await asyncio.create_subprocess_exec(
-        sys.executable, EXAMPLE, "--port", str(port), *options, stdout=asyncio.subprocess.DEVNULL
+        sys.executable, program, "--port", str(port), *options, stdout=asyncio.subprocess.DEVNULL
     )
     try:
         await eventually(is_listening)
