@@ -32,7 +32,7 @@ async def running(settings: WorkerSettings) -> AsyncIterator[int]:
     async with (
         serving_http(probes, settings) as port,
         open_http_client() as http,
-        open_agent_clients(http, mesh, settings.mesh_namespace) as agents,
+        open_agent_clients(mesh, settings.mesh_namespace) as agents,
     ):
         rpc = RpcClient(broker)
         if settings.worker_only != "trials":

@@ -26,6 +26,21 @@ async def main():
 
 asyncio.run(main())
 """
+ERROR_OF_MALFORMED_BODY = r"""
+import asyncio
+from aiohttp.client_proto import ResponseHandler
+
+async def main():
+    connection = ResponseHandler(asyncio.get_running_loop())
+    connection.set_response_params()
+    connection.data_received(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+    _, body = await connection.read()
+    connection.data_received(b"no size\r\n")
+    connection.connection_lost(None)
+    print(type(body.exception()).__name__)
+
+asyncio.run(main())
+"""
 INSTALL = "from evalstore_runtime.amqp import patches; patches.install()"
 
 
@@ -53,3 +68,8 @@ def test_a_message_with_an_odd_property_is_read_only_with_the_patch(flag, value,
 def test_a_silent_connection_is_dropped_within_eight_seconds_only_with_the_patch():
     assert int(run(INSTALL + SECONDS_OF_SILENCE).stdout) == 8
     assert int(run(SECONDS_OF_SILENCE).stdout) > 8
+
+
+def test_the_reader_of_a_malformed_body_is_told_only_with_the_patch():
+    assert run(INSTALL + ERROR_OF_MALFORMED_BODY).stdout == "ClientPayloadError\n"
+    assert run(ERROR_OF_MALFORMED_BODY).stdout == "NoneType\n"

@@ -8,7 +8,10 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterator
+from contextvars import ContextVar
 from datetime import datetime
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import httpx
 from a2a.client import Client, ClientConfig, ClientFactory
@@ -22,14 +25,16 @@ from a2a.types import (
     SendMessageRequest,
     Task,
 )
+from a2a.utils import telemetry
 from a2a.utils.constants import TransportProtocol
 from a2a.utils.errors import A2AError
+from yarl import URL
 
 from evalstore.models.agents import Agent
 from evalstore_worker.agents import a2a_messages
 from evalstore_worker.agents.a2a_messages import MALFORMED
 from evalstore_worker.agents.calls import AgentError, Cancellations, Fault, Question, Reply, Unreachable, note_delay
-from evalstore_worker.agents.http import Origin, path_of
+from evalstore_worker.agents.http import Origin, Pool, at_path, parse_url
 from evalstore_worker.agents.statuses import Refused
 
 # Polling doubles the cost of a quick task, and only serves to learn the id by which a slow one can be cancelled.
@@ -41,16 +46,35 @@ _WELL_KNOWN = "/.well-known/"
 _CARD_PATH = f"{_WELL_KNOWN}agent-card.json"
 _CARD_CACHE_SECONDS = 10
 
+_ORIGIN = ContextVar[Origin]("origin")
+"""The origin of the call in progress. All calls to an agent share one a2a-sdk client, which is costly to build."""
+
+# The SDK's own spans are exported nowhere, and still cost time.
+telemetry.disable_tracing()
+
+
+class _Endpoint(NamedTuple):
+    """How to call an agent, according to its card."""
+
+    client: Client
+    key_header: str
+
+    def through(self, origin: Origin) -> Client:
+        """The client, whose requests from the current asyncio task now go through `origin`."""
+        origin.key_header = self.key_header
+        _ORIGIN.set(origin)
+        return self.client
+
 
 class _CannotBePolled(Exception):
     """A poll reached a replica of the agent that does not know the task."""
 
 
 class A2aCaller:
-    def __init__(self, pool: httpx.AsyncClient, cancellations: Cancellations) -> None:
+    def __init__(self, pool: Pool, cancellations: Cancellations) -> None:
         self._pool = pool
         self._cancellations = cancellations
-        self._cards = _RecentCards()
+        self._endpoints = _RecentEndpoints()
         self._quick_streaks = Counter[tuple[str, datetime]]()
         self._unpollable = set[tuple[str, datetime]]()
 
@@ -67,14 +91,14 @@ class A2aCaller:
 
     async def _ask(self, agent: Agent, question: Question, deadline: float) -> Reply:
         origin = Origin(self._pool, agent, deadline, may_defer=question.may_defer)
-        card = await self._cards.fetch(origin)
+        endpoint = await self._endpoints.fetch(origin)
         registration = agent.name, agent.updated_at
         is_quick = question.may_block and self._quick_streaks[registration] >= _QUICK_STREAK
         blocking = is_quick or registration in self._unpollable
-        client = _client_for(origin, card, polling=not blocking)
+        client = endpoint.through(origin)
         started = time.monotonic()
         # Shielded, since a task can be cancelled only once the answer to this has told us its id.
-        sending = asyncio.create_task(_send(client, question))
+        sending = asyncio.create_task(_send(client, question, blocking=blocking))
         reply: Message | Task | None = None
         is_continued = False
         try:
@@ -90,54 +114,51 @@ class A2aCaller:
                 is_continued = bool(answer.waiting_task_id)
                 return answer
         except Unreachable:
-            self._cards.forget(agent)
+            self._endpoints.forget(agent)
             raise
         finally:
             origin.abandon()
             was_quick = reply is not None and time.monotonic() - started < _QUICK_SECONDS
             self._quick_streaks[registration] = self._quick_streaks[registration] + 1 if was_quick else 0
             if reply is None or (isinstance(reply, Task) and a2a_messages.is_open(reply) and not is_continued):
-                self._cancellations.send(agent, self._cancel(agent, card, sending))
+                self._cancellations.send(agent, self._cancel(agent, endpoint, sending))
 
-    async def _cancel(self, agent: Agent, card: AgentCard, sending: asyncio.Task[Message | Task]) -> None:
+    async def _cancel(self, agent: Agent, endpoint: _Endpoint, sending: asyncio.Task[Message | Task]) -> None:
         (opened,) = await asyncio.gather(sending, return_exceptions=True)
         if isinstance(opened, Task):
-            client = _client_for(Origin(self._pool, agent, math.inf), card)
+            client = endpoint.through(Origin(self._pool, agent, math.inf))
             await client.cancel_task(CancelTaskRequest(id=opened.id))
 
 
-class _WithoutTimestamps(httpx.AsyncBaseTransport):
-    """Removes the status's timestamp from each reply, because a2a-sdk refuses some that are valid."""
+class _OriginClient(httpx.AsyncClient):
+    """Hands a2a-sdk's requests to the current origin, so that they keep to the same rules as our own.
 
-    def __init__(self, origin: Origin) -> None:
-        self._origin = origin
+    It overrides the client and not only its transport, to skip httpx's costly handling of cookies and URLs.
+    """
 
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        response = await self._origin.handle_async_request(request)
-        if b'"timestamp"' in response.content and a2a_messages.drop_timestamp(reply := response.json()):
-            return httpx.Response(response.status_code, content=json.dumps(reply))
-        return response
+    def __init__(self) -> None:
+        super().__init__(transport=httpx.AsyncBaseTransport())
+        self.headers.clear()
+        self._parse_url = lru_cache(maxsize=256)(httpx.URL)
 
+    def build_request(self, method: str, url: httpx.URL | str, **options: Any) -> httpx.Request:
+        parts: dict[str, Any] = {name: options.get(name) for name in ("json", "params", "headers")}
+        return httpx.Request(method, self._parse_url(url), **parts)
 
-def _client_for(origin: Origin, card: AgentCard, *, polling: bool = True) -> Client:
-    origin.key_header = _key_header(card)
-    config = ClientConfig(
-        httpx_client=httpx.AsyncClient(transport=_WithoutTimestamps(origin)),
-        streaming=False,
-        polling=polling,
-        supported_protocol_bindings=[TransportProtocol.JSONRPC, TransportProtocol.HTTP_JSON],
-    )
-    try:
-        return ClientFactory(config).create(card)
-    except ValueError:
-        cause = "has a card that offers neither JSON-RPC nor HTTP+JSON in A2A 1.0 or 0.3"
-        raise Unreachable(origin.agent, cause, "Check its url and protocol.", final=True) from None
+    async def send(self, request: httpx.Request, **_: Any) -> httpx.Response:
+        # aiohttp sets the host and the length anew for each redirect.
+        given = [*self.headers.items(), *request.headers.items()]
+        headers = {name: value for name, value in given if name not in ("host", "content-length")}
+        url = parse_url(str(request.url))
+        body = await _ORIGIN.get().request(request.method, url, request.content or None, headers)
+        if b'"timestamp"' in body and a2a_messages.drop_timestamp(reply := json.loads(body)):
+            body = json.dumps(reply).encode()
+        return httpx.Response(200, content=body, request=request)
 
 
-async def _send(client: Client, question: Question) -> Message | Task:
-    request = SendMessageRequest(
-        message=a2a_messages.message_of(question), configuration=SendMessageConfiguration(history_length=1)
-    )
+async def _send(client: Client, question: Question, *, blocking: bool) -> Message | Task:
+    configuration = SendMessageConfiguration(history_length=1, return_immediately=not blocking)
+    request = SendMessageRequest(message=a2a_messages.message_of(question), configuration=configuration)
     (response,) = [response async for response in client.send_message(request)]
     return response.task if response.HasField("task") else response.message
 
@@ -159,36 +180,46 @@ def _poll_pauses() -> Iterator[float]:
     yield from itertools.repeat(1)
 
 
-class _RecentCards:
-    """Keeps each card for a few seconds, so that trials do not each request it. A new registration is read anew."""
+class _RecentEndpoints:
+    """Keeps each for a few seconds, so that trials do not each request the card. A new registration is read anew."""
 
     def __init__(self) -> None:
-        self._cards: dict[tuple[str | None, datetime], tuple[float, AgentCard]] = {}
+        self._endpoints: dict[tuple[str | None, datetime], tuple[float, _Endpoint]] = {}
+        bindings: list[str] = [TransportProtocol.JSONRPC, TransportProtocol.HTTP_JSON]
+        self._clients = ClientFactory(
+            ClientConfig(httpx_client=_OriginClient(), streaming=False, supported_protocol_bindings=bindings)
+        )
 
-    async def fetch(self, origin: Origin) -> AgentCard:
+    async def fetch(self, origin: Origin) -> _Endpoint:
         now, key = time.monotonic(), (origin.agent.url, origin.agent.updated_at)
-        self._cards = {known: entry for known, entry in self._cards.items() if entry[0] > now}
-        if key not in self._cards:
-            # An agent whose card cannot be had has not seen the question, and so has not failed at it.
-            try:
-                card = await fetch_card(origin)
-            except asyncio.CancelledError:
-                late = Unreachable(origin.agent, "did not send its card in time", "Check its log.", fault=Fault.OTHER)
-                note_delay(late, time.monotonic() - now)
-                raise
-            except AgentError as error:
-                error.fault = Fault.OTHER if error.fault is Fault.AGENT else error.fault
-                raise
-            self._cards[key] = now + _CARD_CACHE_SECONDS, card
-        return self._cards[key][1]
+        if (entry := self._endpoints.get(key)) and entry[0] > now:
+            return entry[1]
+        # An agent whose card cannot be had has not seen the question, and so has not failed at it.
+        try:
+            card = await fetch_card(origin)
+        except asyncio.CancelledError:
+            late = Unreachable(origin.agent, "did not send its card in time", "Check its log.", fault=Fault.OTHER)
+            note_delay(late, time.monotonic() - now)
+            raise
+        except AgentError as error:
+            error.fault = Fault.OTHER if error.fault is Fault.AGENT else error.fault
+            raise
+        try:
+            endpoint = _Endpoint(self._clients.create(card), _key_header(card))
+        except ValueError:
+            cause = "has a card that offers neither JSON-RPC nor HTTP+JSON in A2A 1.0 or 0.3"
+            raise Unreachable(origin.agent, cause, "Check its url and protocol.", final=True) from None
+        self._endpoints = {known: entry for known, entry in self._endpoints.items() if entry[0] > now}
+        self._endpoints[key] = now + _CARD_CACHE_SECONDS, endpoint
+        return endpoint
 
     def forget(self, agent: Agent) -> None:
-        self._cards.pop((agent.url, agent.updated_at), None)
+        self._endpoints.pop((agent.url, agent.updated_at), None)
 
 
 async def fetch_card(origin: Origin) -> AgentCard:
     """The registered url may be the card's own, the one that the card is served under, or the endpoint."""
-    path = path_of(origin.url).rstrip("/")
+    path = origin.url.raw_path.rstrip("/")
     if path.endswith(".json"):
         base = path.partition(_WELL_KNOWN)[0] if _WELL_KNOWN in path else path.rpartition("/")[0]
         return await _read_card(origin, path, base)
@@ -199,7 +230,7 @@ async def fetch_card(origin: Origin) -> AgentCard:
             with contextlib.suppress(Refused):
                 card = await _read_card(origin, _CARD_PATH, "")
                 # One host may serve several agents, so its root card counts only if it names this one.
-                if any(path_of(httpx.URL(each.url)).rstrip("/") == path for each in card.supported_interfaces):
+                if any(parse_url(each.url).raw_path.rstrip("/") == path for each in card.supported_interfaces):
                     return card
         raise
 
@@ -213,23 +244,23 @@ def _key_header(card: AgentCard) -> str:
 
 
 async def _read_card(origin: Origin, path: str, base: str) -> AgentCard:
-    response = await origin.handle_async_request(httpx.Request("GET", origin.url.copy_with(path=path)))
+    body = await origin.request("GET", at_path(origin.url, path))
     try:
-        card = parse_agent_card(response.json())
+        card = parse_agent_card(json.loads(body))
         for interface in card.supported_interfaces:
-            interface.url = str(_at_origin(origin, base, httpx.URL(interface.url)))
-    except (*MALFORMED, httpx.InvalidURL):
+            interface.url = str(_at_origin(origin, base, parse_url(interface.url)))
+    except MALFORMED:
         cause = f"serves no valid agent card at {path}"
         raise Unreachable(origin.agent, cause, "Check its url and protocol.", final=True) from None
     return card
 
 
-def _at_origin(origin: Origin, base: str, named: httpx.URL) -> httpx.URL:
+def _at_origin(origin: Origin, base: str, named: URL) -> URL:
     """Move an address in a card to the registered origin.
 
     Cards often name the address that the agent binds (0.0.0.0, or a port behind a proxy).
     """
     if origin.holds(named):
         return named
-    path = path_of(named)
-    return origin.url.copy_with(path=path if f"{path}/".startswith(f"{base}/") else base + path)
+    path = named.raw_path or "/"
+    return at_path(origin.url, path if f"{path}/".startswith(f"{base}/") else base + path)

@@ -11,8 +11,6 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Protocol, TypeVar
 
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
-
 from evalstore.models.agents import Agent, Usage
 from evalstore.models.examples import Tool, ToolCall
 from evalstore_runtime.messages.artifacts import StagedCopy
@@ -209,32 +207,22 @@ async def with_retries(
 
     If the caller may defer, a busy agent is left to it: at once if it names a time, or else after a few attempts.
     """
-    attempt_began = time.monotonic()
-
-    def before_sleep(state: RetryCallState) -> None:
-        nonlocal attempt_began
-        next_begins = time.monotonic() + state.upcoming_sleep
-        note_delay(_error_of(agent, _fault(state)), next_begins - attempt_began)
-        attempt_began = next_begins
-
-    def pause(state: RetryCallState) -> float:
-        backoff = min(_FIRST_PAUSE * 2.0 ** min(state.attempt_number - 1, 10), _LONGEST_PAUSE)
-        return _fault(state).retry_after + backoff * random.uniform(0.6, 1)
-
-    def stop(state: RetryCallState) -> bool:
-        too_late = asyncio.get_running_loop().time() + state.upcoming_sleep >= deadline
-        fault = _fault(state)
-        if fault.busy and not may_defer:
-            return too_late
-        return too_late or state.attempt_number >= _ATTEMPTS or (fault.busy and fault.retry_after > 0)
-
-    retrying = AsyncRetrying(
-        retry=retry_if_exception_type(Transient), wait=pause, stop=stop, before_sleep=before_sleep, reraise=True
-    )
-    try:
-        return await retrying(attempt)
-    except Transient as fault:
-        raise _error_of(agent, fault) from None
+    attempts = 0
+    while True:
+        began = time.monotonic()
+        try:
+            return await attempt()
+        except Transient as caught:
+            fault = caught
+        backoff = min(_FIRST_PAUSE * 2.0 ** min(attempts, 10), _LONGEST_PAUSE)
+        pause = fault.retry_after + backoff * random.uniform(0.6, 1)
+        attempts += 1
+        error = _error_of(agent, fault)
+        gives_up = (may_defer or not fault.busy) and (attempts >= _ATTEMPTS or (fault.busy and fault.retry_after > 0))
+        if gives_up or asyncio.get_running_loop().time() + pause >= deadline:
+            raise error
+        note_delay(error, time.monotonic() + pause - began)
+        await asyncio.sleep(pause)
 
 
 def _error_of(agent: Agent, fault: Transient) -> AgentError:
@@ -244,12 +232,6 @@ def _error_of(agent: Agent, fault: Transient) -> AgentError:
     throttled = Throttled(agent, cause, "Try again when it is less busy.", final=True)
     throttled.retry_after = fault.retry_after or _DEFERRAL_SECONDS
     return throttled
-
-
-def _fault(state: RetryCallState) -> Transient:
-    fault = state.outcome and state.outcome.exception()
-    assert isinstance(fault, Transient)
-    return fault
 
 
 class Cancellations:

@@ -3,9 +3,8 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 
-import httpx
 from a2a.types import AgentCard
 from opentelemetry.trace import SpanKind
 from prometheus_client import Histogram
@@ -26,7 +25,7 @@ from evalstore_worker.agents.calls import (
     Reply,
     Unreachable,
 )
-from evalstore_worker.agents.http import Origin
+from evalstore_worker.agents.http import Origin, Pool
 from evalstore_worker.agents.mesh import MeshCaller
 from evalstore_worker.agents.openai import OpenAiCaller
 
@@ -41,7 +40,7 @@ _QUESTIONS = Histogram(
 class AgentClients:
     """Deadlines are on the event loop's clock. Every failure is an AgentError."""
 
-    def __init__(self, pool: httpx.AsyncClient, callers: dict[str, Caller]) -> None:
+    def __init__(self, pool: Pool, callers: dict[str, Caller]) -> None:
         self._pool = pool
         self._callers = callers
 
@@ -79,15 +78,13 @@ class AgentClients:
 
 
 @asynccontextmanager
-async def open_agent_clients(
-    pool: httpx.AsyncClient, mesh: Broker | None, namespace: str
-) -> AsyncIterator[AgentClients]:
-    """Keeps the mesh connected until the last cancellation has gone out."""
-    cancellations = Cancellations()
+async def open_agent_clients(mesh: Broker | None, namespace: str) -> AsyncIterator[AgentClients]:
+    """Keeps the connections open until the last cancellation has gone out."""
+    pool, cancellations = Pool(), Cancellations()
     callers: dict[str, Caller] = {"a2a": A2aCaller(pool, cancellations), "openai": OpenAiCaller(pool)}
     if mesh:
         callers["mesh"] = MeshCaller(mesh, namespace, cancellations)
-    async with in_background(*([mesh.run()] if mesh else [])):
+    async with aclosing(pool), in_background(*([mesh.run()] if mesh else [])):
         try:
             yield AgentClients(pool, callers)
         finally:

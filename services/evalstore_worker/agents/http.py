@@ -1,11 +1,19 @@
 """HTTP to one agent: only to its registered origin, with its key, with retries, and bounded in size."""
 
 import asyncio
-import contextlib
+import os
+import ssl
+import urllib.request
 import zlib
-from functools import partial
+from collections.abc import Mapping
+from functools import lru_cache, partial
+from urllib.parse import urljoin
 
+import aiohttp
 import httpx
+from aiohttp.http import HttpProcessingError
+from multidict import CIMultiDict
+from yarl import URL
 
 from evalstore.models.agents import KEY_IN_HEADER, Agent
 from evalstore_runtime.observability import tracing
@@ -24,26 +32,50 @@ from evalstore_worker.agents.calls import (
 from evalstore_worker.agents.statuses import error_in, refusal_of
 
 _MAX_REDIRECTS = 3
+_REDIRECTS_TO_GET = (301, 302, 303)
+_REDIRECTS = (*_REDIRECTS_TO_GET, 307, 308)
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _CONNECT_SECONDS = 4
-_LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
+# Less than the 5 s after which uvicorn and Node close a connection, so that no request meets one that is closing.
+_IDLE_SECONDS = 4
+_MAX_HEADER_BYTES = 65_536
+# A proxy from the environment has a loopback of its own, where no local agent or S3 listens.
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 def open_http_client() -> httpx.AsyncClient:
-    """The worker's one pool of HTTP connections."""
-    # Callers bound their own concurrency, and everything after connecting by their own deadline.
+    """The worker's connections to S3."""
     return httpx.AsyncClient(
         timeout=httpx.Timeout(None, connect=_CONNECT_SECONDS),
         limits=httpx.Limits(max_connections=None, max_keepalive_connections=64),
-        # A proxy from the environment has a loopback of its own, where no local agent or S3 listens.
-        mounts={f"all://{host}": None for host in _LOOPBACK},
+        mounts={str(URL.build(scheme="all", host=host)): None for host in _LOOPBACK},
+        verify=_tls_context(),
     )
 
 
-class Origin(httpx.AsyncBaseTransport):
-    """Sends requests to one agent. It is a transport, so that a2a-sdk's requests keep to the same rules as our own."""
+class Pool:
+    """The worker's connections to agents. It uses aiohttp, which takes a tenth of httpx's CPU time for a request."""
 
-    def __init__(self, pool: httpx.AsyncClient, agent: Agent, deadline: float, *, may_defer: bool = False) -> None:
+    def __init__(self) -> None:
+        # aiohttp's `trust_env` would look for a proxy in a thread for each request, and would also send ~/.netrc.
+        self.proxy_for = lru_cache(maxsize=256)(_proxy_for)
+        # Callers bound their own concurrency, and everything after connecting by their own deadline.
+        self.session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=_tls_context()),
+            timeout=aiohttp.ClientTimeout(connect=_CONNECT_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            auto_decompress=False,
+            max_field_size=_MAX_HEADER_BYTES,
+        )
+
+    async def aclose(self) -> None:
+        await self.session.close()
+
+
+class Origin:
+    """Sends the requests of one call to an agent."""
+
+    def __init__(self, pool: Pool, agent: Agent, deadline: float, *, may_defer: bool = False) -> None:
         self.agent = agent
         self.may_defer = may_defer
         self.url = _url_of(agent)
@@ -53,57 +85,56 @@ class Origin(httpx.AsyncBaseTransport):
         self._deadline = deadline
         self._abandoned = False
 
-    def holds(self, url: httpx.URL) -> bool:
-        return (url.scheme, url.host, url.port) == (self.url.scheme, self.url.host, self.url.port)
+    def holds(self, url: URL) -> bool:
+        return (url.scheme, url.raw_host, url.port) == (self.url.scheme, self.url.raw_host, self.url.port)
 
     def abandon(self) -> None:
         """Let a request under way finish, and start or retry no other."""
         self._abandoned = True
 
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        """Gives a successful response, or raises AgentError."""
-        request.extensions["timeout"] = self._pool.timeout.as_dict()
-        request.headers["Accept-Encoding"] = "gzip"
-        request.headers.update(tracing.headers())
+    async def request(
+        self, method: str, url: URL, json: bytes | None = None, headers: Mapping[str, str] | None = None
+    ) -> bytes:
+        """Gives the body of a successful response, or raises AgentError."""
+        sent = CIMultiDict({**(headers or {}), "Accept-Encoding": "gzip", **tracing.headers()})
+        if json:
+            sent["Content-Type"] = "application/json"
         if self.agent.key_env:
             scheme = "Bearer " if self.key_header.lower() == "authorization" else ""
-            request.headers[self.key_header] = scheme + self._keys[self.agent.key_env]
+            sent[self.key_header] = scheme + self._keys[self.agent.key_env]
         for name, value in self.agent.headers.items():
-            request.headers[name] = KEY_IN_HEADER.sub(lambda found: self._keys[found[1]], value).strip()
-        return await with_retries(self.agent, partial(self._attempt, request), self._deadline, may_defer=self.may_defer)
+            sent[name] = KEY_IN_HEADER.sub(lambda found: self._keys[found[1]], value).strip()
+        attempt = partial(self._attempt, method, url, json, sent)
+        return await with_retries(self.agent, attempt, self._deadline, may_defer=self.may_defer)
 
-    async def _attempt(self, request: httpx.Request) -> httpx.Response:
+    async def _attempt(self, method: str, url: URL, json: bytes | None, headers: Mapping[str, str]) -> bytes:
         if self._abandoned:
             raise asyncio.CancelledError
+        proxy = self._pool.proxy_for(self.url)
         for _ in range(1 + _MAX_REDIRECTS):
-            response, body = await self._exchange(request)
-            # In A2A, an error in a successful response is JSON-RPC's, which a2a-sdk reads.
-            if response.is_success and not (self.agent.protocol == "openai" and error_in(body)):
-                return httpx.Response(response.status_code, content=keys.hidden_in_reply(self.agent, body))
-            if response.next_request is None:
-                break
-            request = response.next_request
+            if not self.holds(url):
+                cause = f"redirects to another origin{quote(self.agent, _shown(url.with_path('/')))}"
+                raise Unreachable(self.agent, cause, "If you trust that address, register it.", final=True)
+            try:
+                async with self._pool.session.request(
+                    method, url, data=json, headers=headers, proxy=proxy, allow_redirects=False
+                ) as response:
+                    body = await self._read(response)
+                if response.status not in _REDIRECTS or "Location" not in response.headers:
+                    break
+                url = parse_url(urljoin(str(url), response.headers["Location"]))
+            except (aiohttp.ClientError, HttpProcessingError, ValueError) as error:
+                raise Transient(self._unreachable(error)) from None
+            if response.status in _REDIRECTS_TO_GET:
+                method, json = "GET", None
+        # In A2A, an error in a successful response is JSON-RPC's, which a2a-sdk reads.
+        if 200 <= response.status < 300 and not (self.agent.protocol == "openai" and error_in(body)):
+            return keys.hidden_in_reply(self.agent, body)
         raise refusal_of(self.agent, response, body, _shown(response.url))
 
-    async def _exchange(self, request: httpx.Request) -> tuple[httpx.Response, bytes]:
-        if not self.holds(request.url):
-            cause = f"redirects to another origin{quote(self.agent, _shown(request.url.join('/')))}"
-            raise Unreachable(self.agent, cause, "If you trust that address, register it.", final=True)
-        try:
-            async with contextlib.aclosing(await self._pool.send(request, stream=True)) as response:
-                return response, await self._read(response)
-        except httpx.TransportError as error:
-            cause = f"cannot be reached at {_shown(self.url)}"
-            cause += quote(self.agent, str(error) or type(error).__name__)
-            advice = "Check that it is running, and that the worker can reach its url."
-            never_connected = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
-            fault = Fault.SETUP if never_connected else Fault.OTHER
-            raise Transient(Unreachable(self.agent, cause, advice, final=never_connected, fault=fault)) from None
-
-    async def _read(self, response: httpx.Response) -> bytes:
-        # Raw, because httpx would inflate each chunk without a limit.
+    async def _read(self, response: aiohttp.ClientResponse) -> bytes:
         received = bytearray()
-        async for chunk in response.aiter_raw():
+        while chunk := await response.content.readany():
             received += chunk
             check_reply_size(self.agent, len(received))
         if response.headers.get("Content-Encoding", "").lower() not in ("gzip", "deflate"):
@@ -115,16 +146,42 @@ class Origin(httpx.AsyncBaseTransport):
         check_reply_size(self.agent, len(body))
         return body
 
+    def _unreachable(self, error: Exception) -> Unreachable:
+        # The text of these errors has a URL, which may be the proxy's with its password.
+        match error:
+            case aiohttp.ClientResponseError():
+                said = error.message
+            case aiohttp.InvalidURL() | aiohttp.ConnectionTimeoutError():
+                said = ""
+            case _:
+                said = str(error)
+        cause = f"cannot be reached at {_shown(self.url)}{quote(self.agent, said or type(error).__name__)}"
+        advice = "Check that it is running, and that the worker can reach its url."
+        never_connected = isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
+        fault = Fault.SETUP if never_connected else Fault.OTHER
+        return Unreachable(self.agent, cause, advice, final=never_connected, fault=fault)
 
-def path_of(url: httpx.URL) -> str:
-    """The path as it is sent. `url.path` is decoded, which would turn a `%2F` in it into a separator."""
-    return url.raw_path.decode().partition("?")[0]
 
-
-def _url_of(agent: Agent) -> httpx.URL:
+@lru_cache(maxsize=256)
+def parse_url(text: str) -> URL:
+    """Raises ValueError. httpx quotes the text, since yarl would also undo escapes such as `%3A`."""
     try:
-        return httpx.URL(agent.url or "")
-    except httpx.InvalidURL:
+        url = URL(str(httpx.URL(text).copy_with(userinfo=b"")), encoded=True)
+    except httpx.InvalidURL as error:
+        raise ValueError(str(error)) from None
+    _ = url.port  # yarl checks the port only when it is read.
+    return url
+
+
+def at_path(url: URL, raw_path: str) -> URL:
+    """Paths are handled as they are sent. `url.path` is decoded, which would turn a `%2F` into a separator."""
+    return url.with_path(raw_path, encoded=True, keep_query=True)
+
+
+def _url_of(agent: Agent) -> URL:
+    try:
+        return parse_url(agent.url or "")
+    except ValueError:
         raise Unreachable(agent, "has a malformed url", "Register it again.", final=True) from None
 
 
@@ -138,5 +195,21 @@ def _usable_keys(agent: Agent) -> dict[str, str]:
     return found
 
 
-def _shown(url: httpx.URL) -> str:
-    return str(url.copy_with(userinfo=b"", query=None, fragment=None))
+def _proxy_for(url: URL) -> str | None:
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or url.raw_host in _LOOPBACK or urllib.request.proxy_bypass(f"{url.raw_host}:{url.port}"):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _tls_context() -> ssl.SSLContext:
+    """Trusts the certificates that the environment names, or else certifi's and the system's."""
+    context = httpx.create_ssl_context()
+    if not (os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")):
+        context.load_default_certs()
+    return context
+
+
+def _shown(url: URL) -> str:
+    return str(url.with_query(None).with_fragment(None))

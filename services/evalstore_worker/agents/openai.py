@@ -1,21 +1,24 @@
 """Any OpenAI-compatible chat endpoint. Closing the connection is the only way to cancel a request."""
 
 import base64
+import json
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
-import httpx
+from yarl import URL
 
 from evalstore._internal import exact_json
 from evalstore.models.agents import Agent, Usage
 from evalstore_runtime.text import TextCheck, decode
 from evalstore_worker.agents import tools
 from evalstore_worker.agents.calls import BadReply, Fault, Question, QuestionFile, Reply, Undeliverable, quote
-from evalstore_worker.agents.http import Origin, path_of
+from evalstore_worker.agents.http import Origin, Pool, at_path
 from evalstore_worker.agents.reasoning import joined, split_reasoning
 from evalstore_worker.agents.statuses import Refused
 
 _ENDPOINT = "/chat/completions"
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 # Servers differ in how they refuse a `response_format` that they lack.
 _REFUSED_FORMAT = (400, 422, 500, 501)
 # OpenAI refuses these parameters in a request that offers no tools.
@@ -29,7 +32,7 @@ _IMAGES = ("image/gif", "image/jpeg", "image/png", "image/webp")
 
 
 class OpenAiCaller:
-    def __init__(self, pool: httpx.AsyncClient) -> None:
+    def __init__(self, pool: Pool) -> None:
         self._pool = pool
 
     async def ask(self, agent: Agent, question: Question, deadline: float) -> Reply:
@@ -69,14 +72,18 @@ async def _ask(origin: Origin, question: Question) -> Reply:
 
 
 async def _complete(origin: Origin, body: dict[str, Any], names: dict[str, str]) -> Reply:
-    url = origin.url.copy_with(path=path_of(origin.url).rstrip("/").removesuffix(_ENDPOINT) + _ENDPOINT)
-    response = await origin.handle_async_request(httpx.Request("POST", url, json=body))
+    received = await origin.request("POST", _endpoint_of(origin.url), _ENCODER.encode(body).encode(errors="replace"))
     try:
-        return _reply_of(response.json(), names)
+        return _reply_of(json.loads(received), names)
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
-        cause = f"sent a reply that is not a chat completion{quote(origin.agent, response.text)}"
+        cause = f"sent a reply that is not a chat completion{quote(origin.agent, received.decode(errors='replace'))}"
         advice = "Check that its url is the API's base URL, which usually ends in /v1."
         raise BadReply(origin.agent, cause, advice, fault=Fault.SETUP) from None
+
+
+@lru_cache(maxsize=256)
+def _endpoint_of(url: URL) -> URL:
+    return at_path(url, url.raw_path.rstrip("/").removesuffix(_ENDPOINT) + _ENDPOINT)
 
 
 def _reply_of(completion: Any, names: dict[str, str]) -> Reply:

@@ -3,9 +3,10 @@
 import contextlib
 import json
 import math
+from collections.abc import Mapping
 from typing import Any
 
-import httpx
+import aiohttp
 
 from evalstore._internal.http import retry_after
 from evalstore.models.agents import Agent
@@ -42,17 +43,18 @@ def error_in(body: bytes) -> dict[str, Any]:
     return {}
 
 
-def refusal_of(agent: Agent, response: httpx.Response, body: bytes, shown_url: str) -> Refused | Transient:
+def refusal_of(agent: Agent, response: aiohttp.ClientResponse, body: bytes, shown_url: str) -> Refused | Transient:
     """A successful response is one that holds an error: OpenRouter sends its status before the model has run."""
-    error, status = error_in(keys.hidden_in_reply(agent, body)), response.status_code
+    error, status = error_in(keys.hidden_in_reply(agent, body)), response.status
+    is_success = 200 <= status < 300
     cause = f"answered HTTP {status} at {shown_url}"
-    if response.is_success:
+    if is_success:
         code = error.get("code")
         status = code if isinstance(code, int) and 400 <= code < 600 else 502
         cause = f"passed on its provider's error at {shown_url}"
     # Providers quote part of the key in the body of a 401 or 403.
     if status not in (401, 403):
-        cause += quote(agent, json.dumps(error) if response.is_success else body.decode(errors="replace"))
+        cause += quote(agent, json.dumps(error) if is_success else body.decode(errors="replace"))
 
     may_pass = False
     if status == 402 or "insufficient_quota" in (error.get("code"), error.get("type")):
@@ -62,7 +64,7 @@ def refusal_of(agent: Agent, response: httpx.Response, body: bytes, shown_url: s
         fault, advice = Fault.SETUP, f"Check the key in {variables}." if variables else "Register it with a keyEnv."
     elif status in (408, 429) or status >= 500:
         # The other statuses come from a gateway or a provider in front of the agent.
-        fault = Fault.AGENT if response.status_code == 500 else Fault.OTHER
+        fault = Fault.AGENT if response.status == 500 else Fault.OTHER
         may_pass, advice = True, "Check its log, and try again."
     else:
         is_one_request = status in _ABOUT_ONE_REQUEST and error.get("code") not in _SETUP_CODES
@@ -85,7 +87,7 @@ def _is_from_filter(error: dict[str, Any]) -> bool:
     return error.get("code") in _FILTER_CODES
 
 
-def _seconds_to_wait(headers: httpx.Headers) -> float:
+def _seconds_to_wait(headers: Mapping[str, str]) -> float:
     with contextlib.suppress(ValueError):
         if 0 <= (milliseconds := float(headers.get("retry-after-ms", ""))) < math.inf:
             return milliseconds / 1000

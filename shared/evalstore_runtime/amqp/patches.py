@@ -7,17 +7,22 @@ from collections.abc import Callable
 from typing import Any
 
 import aiormq
+from aiohttp import ClientPayloadError
+from aiohttp.client_proto import ResponseHandler
+from aiohttp.http import HttpProcessingError
 from pamqp import commands, decode, encode
 
 # Bytes that are not text become private-use characters, one each, which can be stored and sent back unchanged.
 _FIRST_BYTE = 0xF700
 _decode_table, _decode_timestamp, _encode_text = decode.field_table, decode.timestamp, encode.short_string
 _unmarshal_properties = commands.Basic.Properties.unmarshal
+_fail_connection = ResponseHandler.set_exception
 
 
 def install() -> None:
     _read_every_message()
     _notice_silence_sooner()
+    _report_malformed_bodies()
 
 
 def _read_every_message() -> None:
@@ -39,6 +44,17 @@ def _notice_silence_sooner() -> None:
     Its own factor of 3 would leave a process without its broker for 12 s, where this makes it 8 s.
     """
     aiormq.Connection.HEARTBEAT_GRACE_MULTIPLIER = 2
+
+
+def _report_malformed_bodies() -> None:
+    """On a malformed chunk, aiohttp's client closes the connection and leaves the body's reader waiting for ever."""
+
+    def fail(self: ResponseHandler, error: Any, *arguments: Any, **options: Any) -> None:
+        if isinstance(error, HttpProcessingError) and self._payload is not None and not self._payload.is_eof():
+            self._payload.set_exception(ClientPayloadError("The response's body is malformed"))
+        _fail_connection(self, error, *arguments, **options)
+
+    ResponseHandler.set_exception = fail  # type: ignore[assignment, method-assign]
 
 
 def _read_text(data: bytes) -> tuple[int, str]:

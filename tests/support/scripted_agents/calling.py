@@ -8,7 +8,6 @@ from evalstore.models.agents import Agent
 from evalstore_runtime.amqp.broker import Broker
 from evalstore_worker.agents.calls import Question
 from evalstore_worker.agents.clients import open_agent_clients
-from evalstore_worker.agents.http import open_http_client
 
 QUESTION = Question("Write 2 examples.")
 
@@ -24,7 +23,7 @@ def in_seconds(seconds):
 @contextlib.asynccontextmanager
 async def agent_clients(mesh_url=None, namespace="default"):
     mesh = Broker(mesh_url, "test") if mesh_url else None
-    async with open_http_client() as pool, open_agent_clients(pool, mesh, namespace) as agents:
+    async with open_agent_clients(mesh, namespace) as agents:
         if mesh:
             await mesh.connected.wait()
         yield agents

@@ -39,14 +39,14 @@ async def openai_agent(script, *, model="scripted"):
 
 
 @contextlib.asynccontextmanager
-async def http_server(*routes):
+async def http_server(*routes, tls=None):
     """Serves aiohttp routes on a free port, and gives the URL."""
     app = web.Application(client_max_size=2**26)
     app.add_routes(routes)
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.05)
     await runner.setup()
     try:
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
-        yield f"http://127.0.0.1:{runner.addresses[0][1]}"
+        await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
+        yield f"{'https' if tls else 'http'}://127.0.0.1:{runner.addresses[0][1]}"
     finally:
         await runner.cleanup()
