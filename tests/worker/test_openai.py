@@ -1,9 +1,12 @@
+import json
+
 import pytest
 from aiohttp import web
 
-from evalstore_worker.agents.calls import BadReply, Question
+from evalstore.models.examples import ToolCall
+from evalstore_worker.agents.calls import BadReply, Question, Reply
 from tests.support.scripted_agents import HttpStatus, in_turn, openai_agent, raising, replying
-from tests.support.scripted_agents.calling import ask
+from tests.support.scripted_agents.calling import agent_clients, ask, in_seconds, registered
 from tests.support.scripted_agents.openai_server import http_server
 
 SCHEMA = {"type": "object"}
@@ -69,3 +72,13 @@ async def test_a_providers_error_inside_a_200_is_retried():
     failure = HttpStatus(200, body='{"error": {"code": 502, "message": "Upstream is down"}}')
     async with openai_agent(in_turn(raising(failure), replying("Hello"))) as agent:
         assert await ask(agent.registration) == "Hello"
+
+
+async def test_a_completion_that_ends_in_a_tool_call_has_no_content_and_is_an_answer():
+    call = {"id": "1", "type": "function", "function": {"name": "weather", "arguments": '{"city": "Oslo"}'}}
+    choice = {"message": {"content": None, "tool_calls": [call]}, "finish_reason": "tool_calls"}
+    script = raising(HttpStatus(200, body=json.dumps({"choices": [choice]})))
+    async with openai_agent(script) as agent, agent_clients() as agents:
+        reply = await agents.ask(registered(agent.registration), Question("Rain?", is_scored=True), in_seconds(20))
+
+    assert reply == Reply("", [ToolCall(name="weather", arguments={"city": "Oslo"})])
