@@ -37,7 +37,7 @@ from evalstore_runtime.amqp.mesh import declare_exchanges
 from evalstore_runtime.amqp.rpc import RpcClient, serve_rpc
 from evalstore_runtime.amqp.work import declare_work_queue
 from evalstore_runtime.messages.generations import DraftBatch
-from evalstore_runtime.messages.trials import RunTrial
+from evalstore_runtime.messages.trials import RunSlot
 from evalstore_runtime.observability.probes import Check, probe_routes
 from evalstore_runtime.process import in_background, serving_http
 
@@ -101,7 +101,7 @@ def _services(settings: ApiSettings, database: Database, http: aiohttp.ClientSes
     )
     broker.on_connect(partial(declare_work_queue, name=DraftBatch.queue))
     serve_rpc(broker, GenerationRpc(services).handlers(), concurrency=_WORKER_CALLS_AT_ONCE)
-    broker.on_connect(partial(declare_work_queue, name=RunTrial.queue))
+    broker.on_connect(partial(declare_work_queue, name=RunSlot.queue))
     serve_rpc(broker, RunRpc(services).handlers(), concurrency=_WORKER_CALLS_AT_ONCE)
     if mesh:
         mesh.on_connect(declare_exchanges)

@@ -10,7 +10,7 @@ from evalstore_runtime.amqp.broker import Broker
 from evalstore_runtime.amqp.rpc import RpcClient
 from evalstore_runtime.amqp.work import consume_work
 from evalstore_runtime.messages.generations import DraftBatch
-from evalstore_runtime.messages.trials import RunTrial
+from evalstore_runtime.messages.trials import RunSlot
 from evalstore_runtime.observability.probes import probe_routes
 from evalstore_runtime.process import serving_http
 from evalstore_worker.agents.clients import open_agent_clients
@@ -39,7 +39,7 @@ async def running(settings: WorkerSettings) -> AsyncIterator[int]:
             handle = partial(draft_batch, rpc=rpc, agents=agents, http=http)
             consume_work(broker, DraftBatch, handle, concurrency=settings.worker_concurrency)
         if settings.worker_only != "generation":
-            consume_work(broker, RunTrial, Trials(rpc, agents, http).run, concurrency=settings.worker_trial_concurrency)
+            consume_work(broker, RunSlot, Trials(rpc, agents, http).run, concurrency=settings.worker_trial_concurrency)
         # Innermost: closing this connection hands unfinished messages back and stops their handlers,
         # which still need a way to their agents to cancel their tasks.
         async with broker.running():

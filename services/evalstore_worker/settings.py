@@ -14,4 +14,4 @@ class WorkerSettings(ProcessSettings):
     worker_only: Literal["generation", "trials"] | None = None
     # AMQP counts a consumer's unacknowledged messages in 16 bits.
     worker_concurrency: int = Field(16, ge=1, le=65535)
-    worker_trial_concurrency: int = Field(128, ge=1, le=65535)
+    worker_trial_concurrency: int = Field(512, ge=1, le=65535)

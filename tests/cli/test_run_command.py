@@ -1,13 +1,14 @@
 """`evalstore run` and `evalstore runs`, with the example agent of the docs."""
 
 import asyncio
+import json
 import signal
 
 import pytest
 
 from tests.support.api_client import unique
 from tests.support.runs import adding, sums
-from tests.support.scripted_agents import replying, stalling
+from tests.support.scripted_agents import HttpStatus, in_turn, raising, replying, stalling
 from tests.support.scripted_agents.example import example_agent
 from tests.support.shell import HOSTILE, Shell
 
@@ -22,7 +23,7 @@ async def test_a_regression_fails_the_job_until_it_is_accepted(api, evalstore, t
     gated = ("run", name, "--agent", agent, "--fail-on-regression")
     async with example_agent() as (url, _):
         await api.put(f"/agents/{agent}", json={"url": url})
-        assert (await evalstore(*gated, "--fail-under", 1)).out == "exact_match\t1.000\t8\t0\t0\n"
+        assert (await evalstore(*gated, "--fail-under", 1)).out == "exact_match\t1.000\t8\t0\t0\t0.628 to 1.000\t\t\n"
     async with example_agent("--mistakes", "1") as (url, _):
         await api.put(f"/agents/{agent}", json={"url": url})
         assert "exact_match regressed" in (await evalstore(*gated, code=8)).err
@@ -56,7 +57,7 @@ async def test_a_judge_that_fails_too_often_fails_the_job(api, agents, evalstore
     command = ("run", dataset["name"], "--agent", agent.name, "--judge", (await agents(judging)).name)
     assert "llm_judge could not score 1 of 4 trials" in (await evalstore(*command, code=8)).err
     await evalstore(*command, "--max-errors", "0.25")
-    assert "one rubric" in (await evalstore(*command, "--rubric", "A", "--rubric", "B", code=2)).err
+    assert "another judge" in (await evalstore(*command, "--judge", "Second", code=2)).err
 
 
 async def test_a_bare_floor_does_not_hold_a_choice_to_exact_match(api, agents, evalstore):
@@ -117,3 +118,20 @@ async def test_an_interrupt_cancels_the_run(api, agents, evalstore):
     await process.communicate()
     assert process.returncode == 130
     assert [run["status"] for run in await api.everything("/runs", datasetId=dataset["id"])] == ["cancelled"]
+
+
+async def test_each_rubric_is_scored_and_a_run_is_retried_and_rescored(api, agents, evalstore):
+    dataset, agent = await api.dataset(*sums(2)), await agents(in_turn(raising(HttpStatus(400)), adding()))
+    judge = await agents(replying("1"))
+    rubrics = ["--judge", judge.name, "--rubric", "Is it brief?", "--rubric", "Is it kind?"]
+    command = ["run", dataset["name"], "--agent", agent.name, "--repeats", 2, "--json", *rubrics]
+
+    run = json.loads((await evalstore(*command, code=8)).out)
+    assert {each["name"]: each["rubric"] for each in run["definitions"]} == {
+        "llm_judge": "Is it brief?",
+        "llm_judge_2": "Is it kind?",
+    }
+    assert (await evalstore("runs", "retry", run["id"])).out.count("\t1.000\t4\t0\t0\t") == 2
+    digits = json.dumps({"name": "digits", "kind": "regex", "value": "[0-9]"})
+    assert "digits\t1.000\t4\t" in (await evalstore("runs", "rescore", run["id"], "-e", digits)).out
+    assert "needs a kind" in (await evalstore("runs", "rescore", run["id"], "-e", "bleu", code=2)).err

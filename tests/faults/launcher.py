@@ -134,7 +134,7 @@ def trap_worker(traps):
         if "batch" in work:
             spring(traps, "batch submitted, not acknowledged", [work["generationId"], work["batch"]])
         else:
-            spring(traps, "trial submitted, not acknowledged", [work["runId"], work["exampleId"]])
+            spring(traps, "trial submitted, not acknowledged", [work["runId"], work["slot"]])
         await ack(message)
 
 

@@ -37,7 +37,9 @@ async def _batch_is_closed(cluster, subject):
 
 
 async def _trial_is_recorded(cluster, subject):
-    return await cluster.sql("select from trials where run_id = $1 and example_id = $2", *subject)
+    """The slot's worker has reported, and has been told to let go of it."""
+    query = "select from trials where run_id = $1 and sequence_number > 0 limit 1"
+    return await cluster.sql(query, subject[0])
 
 
 MOMENTS = {

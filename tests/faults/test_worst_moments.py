@@ -7,7 +7,7 @@ import asyncpg
 import pytest
 
 from evalstore_api.generations import drafts
-from evalstore_api.runs.progress import MOST_STARTS
+from evalstore_api.runs.dispatch import MOST_STARTS
 from tests.faults.checks import effects
 from tests.faults.cluster import QUOTA
 from tests.faults.launcher import REFUSED_NOT_TOLD
@@ -84,7 +84,7 @@ async def test_a_trial_is_not_given_up_because_its_worker_had_to_ask_for_it_agai
     await api.add(dataset, expectedResponse="An answer")
 
     async def was_asked_for_too_often():
-        times_saved.update(await cluster.sql("select due_at from runs where id = $1", run["id"]))
+        times_saved.update(await cluster.sql("select due_at from run_slots where run_id = $1", run["id"]))
         return len(times_saved) > MOST_STARTS + 1
 
     with ExitStack() as cut:
@@ -95,3 +95,19 @@ async def test_a_trial_is_not_given_up_because_its_worker_had_to_ask_for_it_agai
         await eventually(was_asked_for_too_often, 60)
 
     assert data(await api.get(f"/runs/{run['id']}?wait=true"))["status"] == "completed"
+
+
+async def test_a_rescore_counts_each_score_once_though_its_commits_go_unanswered(cluster, dataset):
+    api, repeats = cluster.apis[0], 3
+    await api.add(dataset, expectedResponse="An answer")
+    asked = {"datasetId": dataset["id"], "targetAgent": "Target", "repeats": repeats, "wait": True}
+    path = f"/runs/{data(await api.post('/runs', json=asked))['id']}"
+
+    with ExitStack() as cut:
+        for proxy in cluster.proxies["postgres"].values():
+            cut.enter_context(proxy.losing_replies(b"COMMIT\0"))
+        await api.post(f"{path}/rescore", json={"evaluators": ["rouge"]}, headers={"Idempotency-Key": path})
+        await eventually(lambda: cluster.sql("select from run_slots where delivery is not null"), 60)
+
+    run = data(await api.get(f"{path}?wait=true"))
+    assert (run["status"], run["succeeded"], run["scores"]["rouge"]["scored"]) == ("completed", repeats, repeats)

@@ -100,6 +100,7 @@ class User:
     async def run(self):
         mark = self.client.new_id()  # No example is in a split of this name. It only makes the run recognisable.
         fields = {"targetAgent": "Target", "split": [self.split, mark], "concurrency": 3, "timeout": 30}
+        fields["repeats"] = self.random.choice([1, 2])
         await self._write_dataset("runs.start", fields, call_id=mark)
 
     async def read_digest(self):

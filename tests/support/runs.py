@@ -45,6 +45,11 @@ class Agents(AsyncExitStack):
         return agent
 
 
+def counts_of(run, evaluator="exact_match"):
+    """An evaluator's mean, and how its trials count."""
+    return {name: run["scores"][evaluator][name] for name in ("mean", "scored", "skipped", "errors")}
+
+
 async def post_run(api, dataset, agent, *, wait=False, **options):
     body = {"datasetId": dataset["id"], "targetAgent": agent.name} | options
     return await api.post("/runs", params={"wait": wait}, json=body)

@@ -2,12 +2,13 @@
 
 import asyncio
 import json
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
 
+from evalstore.evaluation.output import split_reasoning
 from evalstore_worker.agents import calls
-from evalstore_worker.agents.reasoning import split_reasoning
 from evalstore_worker.trials.api import TrialApi
 from tests.support.api_client import data
 from tests.support.runs import run_to_end
@@ -22,14 +23,14 @@ PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256))
 @pytest.fixture
 def result_of(api, agents, monkeypatch):
     """Runs one example, and gives the first result that the worker submitted."""
-    submitted, ask = [], TrialApi.ask
+    submitted, send = [], TrialApi.report
 
-    async def recording(self, kind, run_id, trial, **options):
-        if kind.__name__ == "SubmitTrials":
-            submitted.append(trial)
-        return await ask(self, kind, run_id, trial, **options)
+    async def recording(self, run_id, report):
+        if report.result:
+            submitted.append(SimpleNamespace(**dict(report), **dict(report.result)))
+        return await send(self, run_id, report)
 
-    monkeypatch.setattr(TrialApi, "ask", recording)
+    monkeypatch.setattr(TrialApi, "report", recording)
     monkeypatch.setattr(calls, "_FIRST_PAUSE", 0.001)
 
     async def result_of(agent, example=PARIS, **options):

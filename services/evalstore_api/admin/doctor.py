@@ -30,7 +30,7 @@ from evalstore_runtime.amqp.broker import BrokerError
 from evalstore_runtime.amqp.rpc import Reply, Rpc
 from evalstore_runtime.messages.artifacts import PAGE, CheckBuckets, DeleteObjects, FindObjects, ListObjects
 from evalstore_runtime.messages.generations import DraftBatch
-from evalstore_runtime.messages.trials import RunTrial
+from evalstore_runtime.messages.trials import RunSlot
 
 _DATABASE = "database"
 _DATA_BUCKET = "data bucket"
@@ -102,7 +102,7 @@ async def _behind_broker(services: Services) -> list[ConnectionState]:
     try:
         workers = [
             await _workers(services, "generation worker", DraftBatch.queue),
-            await _workers(services, "trial worker", RunTrial.queue),
+            await _workers(services, "trial worker", RunSlot.queue),
         ]
     except BrokerError:
         problem = "The API cannot reach the private vhost, nor what lies behind it. Check RabbitMQ and EVAL_AMQP_URL."

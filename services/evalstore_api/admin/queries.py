@@ -90,7 +90,7 @@ async def totals(connection: Connection, *, cap: int, near_the_cap: float, count
             count(*) filter (where artifact_bytes >= $1 * $2) as quota_nearly_full_datasets,
             (select count(*) from dead_letters where expires_at > now()) as dead_letters_waiting,
             (select count(*) from generations where status in ('queued', 'running')) as generations_drafting,
-            (select count(*) from runs where due_at is not null) as runs_unfinished,
+            (select count(*) from runs where finished_at is null) as runs_unfinished,
             (select count(*) filter (where state = 'discarded' and sweeps = 0) from (
                 select state, sweeps from loose_objects order by due_at limit $3) soonest
             ) as objects_awaiting_destruction

@@ -22,7 +22,7 @@ from evalstore_api.datasets.versions import Edits
 from evalstore_api.generations import progress
 from evalstore_api.lifecycle.purging import purge
 from evalstore_api.runs import erasing
-from evalstore_api.runs import queries as runs
+from evalstore_api.runs.queries import runs
 
 
 @operation("datasets.delete", "DELETE /datasets/{dataset_id}", role=Role.EDITOR, status=204, slow=True)

@@ -7,8 +7,8 @@ begin atomic
         jsonb_path_query(document, path) as found, jsonb_path_query(found, '$ ? (@.type() == "string")') as item;
 end;
 
--- Both are JSON. Trials that ended before they were recorded have neither.
-alter table trials add column transcript text, add column tool_calls text;
+-- All are JSON. A transcript is stored only if it is more than the example and the answers.
+alter table trials add column tool_calls text, add column follow_ups text, add column transcript text;
 
 -- An example that uses none of the later fields keeps its digest, so the digests of earlier purges still match.
 create or replace function question_digest(r example_revisions) returns bytea

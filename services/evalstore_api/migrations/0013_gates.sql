@@ -8,17 +8,12 @@ alter table trials
 alter table runs
     -- The failed trials that have no score.
     add column unmeasured integer not null default 0,
-    add column has_default_evaluators boolean not null default false,
     add column base_branch text,
     add column gate_failures text[] not null default '{}',
-    -- These four are JSON.
+    -- These three are JSON.
     add column labels text not null default '{}',
     add column gates text not null default '{}',
-    add column anchors text not null default '{}',
-    add column pacing text not null default '{}',
-    -- How many of the open trials are with workers, and when the oldest of those that wait for one was sent.
-    add column held integer not null default 0,
-    add column waiting_since timestamptz;
+    add column anchors text not null default '{}';
 
 update runs set unmeasured = (
     select count(*) from trials

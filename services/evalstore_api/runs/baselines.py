@@ -1,13 +1,14 @@
 """What a completed run is compared with, and what follows: its gates, its alert, and whether it becomes a baseline."""
 
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 from uuid import UUID
 
 from evalstore.evaluation import gates
-from evalstore.models.runs import JUDGE, Difference, Evaluator
+from evalstore.models.runs import Difference
 from evalstore_api.core.database import Connection
-from evalstore_api.runs import comparison, queries
+from evalstore_api.runs import comparison
+from evalstore_api.runs.queries import runs as queries
 from evalstore_api.runs.state import RunState
 
 _MOST_ERRORS = 0.5
@@ -15,8 +16,11 @@ _MOST_ERRORS = 0.5
 
 
 async def conclude(tx: Connection, job: RunState) -> None:
+    """A run is concluded again after a retry or a rescore, against the runs that came before it."""
+    was_sound, earlier_alert = job.completed_at is not None and job.is_sound, job.alert
+    job.completed_at = job.completed_at or datetime.now(UTC)
     default = await _default_baseline(tx, job)
-    shared = _scored_alike(job, default) if default else []
+    shared = comparison.scored_alike(job, default) if default else []
     differences = await comparison.differences(tx, job, default, shared) if default else {}
     has_regressed = any(difference.regressed for difference in differences.values())
     is_paired = default is None or _is_paired(job, default, shared, differences)
@@ -24,21 +28,27 @@ async def conclude(tx: Connection, job: RunState) -> None:
         (default, shared, differences), has_regressed = decline, True
 
     # A run that names a weaker baseline raises no alert, but what was found above still keeps it from lowering the bar.
-    if job.baseline:
+    if job.names_baseline and job.baseline:
         named = await queries.get(tx, job.baseline)
         shared = comparison.shared_evaluators(job, named)
         job.differences = await comparison.differences(tx, job, named, shared)
-    elif default:
-        job.baseline, job.differences = default.id, differences
+    else:
+        job.baseline, job.differences = default.id if default else None, differences
 
-    evidence = gates.Evidence(job.total, job.unmeasured, job.scores, shared=shared, differences=job.differences)
+    totals = job.totals
+    evidence = gates.Evidence(job.total, totals.unmeasured, totals.scores, shared=shared, differences=job.differences)
     if not job.baseline:
         evidence = replace(evidence, is_first=not await queries.has_earlier_runs(tx, job))
     job.gate_failures = gates.failures(job.gates, evidence)
     is_measured = not any(gates.too_little_measured(evidence, min(job.gates.max_errors, _MOST_ERRORS)))
     is_steady = is_measured and is_paired and not has_regressed
-    job.is_sound = is_steady and not job.gate_failures
-    if job.alert:
+    # An evaluator that is added later, and fails, must not cost the series its baseline.
+    job.is_sound = (is_steady and not job.gate_failures) or (was_sound and not has_regressed)
+    if job.accepted_at:
+        job.anchors = {}
+    elif job.alert == earlier_alert is not None or await queries.has_later_runs(tx, job):
+        return
+    elif job.alert:
         await queries.open_alert(tx, job, job.alert.evaluators)
     elif is_steady:
         await queries.close_alert_on_recovery(tx, job, list(differences))
@@ -51,43 +61,35 @@ async def _default_baseline(tx: Connection, job: RunState) -> RunState | None:
         is_for_all_branches = run.accepted_at is not None or run.labels.get("branch") in (None, *job.base_branches)
         return is_for_all_branches, run.version == job.version, run.baseline_since
 
-    runs = [run for run in await queries.possible_baselines(tx, job) if _scored_alike(job, run)]
+    runs = [run for run in await queries.possible_baselines(tx, job) if comparison.scored_alike(job, run)]
     best = max(runs, key=rank, default=None)
     if best is None or best.accepted_at:
         return best
     # A run with fewer evaluators must not leave the others uncompared. What came before an acceptance is outdated.
     since = max((run.accepted_at for run in runs if run.accepted_at), default=None)
     rivals = [run for run in runs if rank(run)[0] == rank(best)[0] and not _is_before(run, since)]
-    return max([best, *rivals], key=lambda run: (len(_scored_alike(job, run)), rank(run)))
+    return max([best, *rivals], key=lambda run: (len(comparison.scored_alike(job, run)), rank(run)))
 
 
 def _is_before(run: RunState, moment: datetime | None) -> bool:
     return bool(moment and run.baseline_since and run.baseline_since < moment)
 
 
-def _scored_alike(job: RunState, other: RunState) -> list[Evaluator]:
-    """The shared evaluators, less those that another judge or a reworded rubric makes a different measure."""
-    unlike: set[Evaluator] = set()
-    if (job.judge and job.judge.name) != (other.judge and other.judge.name):
-        unlike = {JUDGE, "assertions"} if job.judge and other.judge else {JUDGE}
-    elif (job.rubric or "").split() != (other.rubric or "").split():
-        unlike = {JUDGE}
-    return [name for name in comparison.shared_evaluators(job, other) if name not in unlike]
-
-
-def _is_paired(
-    job: RunState, baseline: RunState, shared: list[Evaluator], differences: dict[Evaluator, Difference]
-) -> bool:
+def _is_paired(job: RunState, baseline: RunState, shared: list[str], differences: dict[str, Difference]) -> bool:
     """The smaller run sets the measure, so that a dataset that has grown gets a baseline of its new size."""
     return all(
-        gates.is_well_paired(differences.get(name), min(job.tallies[name].scored, baseline.tallies[name].scored))
+        gates.is_well_paired(differences.get(name), min(_examples(job, name), _examples(baseline, name)))
         for name in shared
     )
 
 
+def _examples(job: RunState, evaluator: str) -> int:
+    return job.totals.tallies[evaluator].examples
+
+
 async def _follow_anchors(
-    tx: Connection, job: RunState, baseline: RunState, shared: list[Evaluator]
-) -> tuple[RunState, list[Evaluator], dict[Evaluator, Difference]] | None:
+    tx: Connection, job: RunState, baseline: RunState, shared: list[str]
+) -> tuple[RunState, list[str], dict[str, Difference]] | None:
     """Hand the baseline's anchors on to the run, and return the comparison with one that it has declined from.
 
     An evaluator's anchor is the run that set its level. The baseline follows small drops down, and the anchor does not.
@@ -103,6 +105,6 @@ async def _follow_anchors(
         if "fell" in drifts.values():
             return anchor, names, differences
         for name in names:
-            if drifts.get(name) == "steady" and gates.is_well_paired(differences[name], job.tallies[name].scored):
+            if drifts.get(name) == "steady" and gates.is_well_paired(differences[name], _examples(job, name)):
                 job.anchors[name] = anchor_id
     return None

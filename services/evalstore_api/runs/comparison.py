@@ -6,25 +6,34 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalstore.evaluation.statistics import Drift, judge_differences, judge_drifts
-from evalstore.models.runs import Difference, Evaluator, WorseExample
+from evalstore.evaluation.tallies import rounded
+from evalstore.models.runs import Difference, WorseExample
 from evalstore_api.core.database import Connection
-from evalstore_api.runs import queries
-from evalstore_api.runs.state import RunState, rounded
+from evalstore_api.runs.queries import trials as queries
+from evalstore_api.runs.state import RunState
 
 
-def shared_evaluators(job: RunState, baseline: RunState) -> list[Evaluator]:
-    return [evaluator for evaluator in job.evaluators if evaluator in baseline.evaluators]
+def shared_evaluators(job: RunState, baseline: RunState) -> list[str]:
+    """By name and kind. A run that names its baseline may compare one judge or rubric with another."""
+    theirs = {(each.name, each.kind) for each in baseline.definitions}
+    return [each.name for each in job.definitions if (each.name, each.kind) in theirs]
+
+
+def scored_alike(job: RunState, other: RunState) -> list[str]:
+    """The shared evaluators, less those that another judge, rubric or option makes a different measure."""
+    theirs = {each.name: each for each in other.definitions}
+    return [each.name for each in job.definitions if each.name in theirs and each.measures_as(theirs[each.name])]
 
 
 async def differences(
-    connection: Connection, job: RunState, baseline: RunState, evaluators: list[Evaluator]
-) -> dict[Evaluator, Difference]:
+    connection: Connection, job: RunState, baseline: RunState, evaluators: list[str]
+) -> dict[str, Difference]:
     return await asyncio.to_thread(_describe, evaluators, await _table(connection, job, baseline, evaluators))
 
 
 async def differences_and_drifts(
-    connection: Connection, job: RunState, anchor: RunState, evaluators: list[Evaluator]
-) -> tuple[dict[Evaluator, Difference], dict[Evaluator, Drift]]:
+    connection: Connection, job: RunState, anchor: RunState, evaluators: list[str]
+) -> tuple[dict[str, Difference], dict[str, Drift]]:
     table = await _table(connection, job, anchor, evaluators)
     counts, before, after, _, _ = table
     described = await asyncio.to_thread(_describe, evaluators, table)
@@ -33,7 +42,7 @@ async def differences_and_drifts(
 
 
 async def worse_examples(
-    connection: Connection, job: RunState, baseline: RunState, evaluators: list[Evaluator], limit: int
+    connection: Connection, job: RunState, baseline: RunState, evaluators: list[str], limit: int
 ) -> list[WorseExample]:
     examples = []
     for row in await queries.worse_pairs(connection, job, baseline, evaluators, limit):
@@ -44,7 +53,7 @@ async def worse_examples(
 
 
 async def _table(
-    connection: Connection, job: RunState, baseline: RunState, evaluators: list[Evaluator]
+    connection: Connection, job: RunState, baseline: RunState, evaluators: list[str]
 ) -> NDArray[np.float64]:
     """The five figures of `paired_sums`, by block and evaluator."""
     rows = await queries.paired_sums(connection, job, baseline, evaluators)
@@ -54,7 +63,7 @@ async def _table(
     return table
 
 
-def _describe(evaluators: list[Evaluator], table: NDArray[np.float64]) -> dict[Evaluator, Difference]:
+def _describe(evaluators: list[str], table: NDArray[np.float64]) -> dict[str, Difference]:
     counts, before, after, _, _ = table
     described = {}
     verdicts = judge_differences(after - before, counts)

@@ -4,21 +4,22 @@ from collections.abc import Collection
 from typing import Any
 from uuid import UUID
 
-from evalstore._internal.rows import Row
+from asyncpg import Record
+
 from evalstore._internal.search import searched_texts
-from evalstore.models.runs import RunStatus
 from evalstore.models.selection import Selection
 from evalstore_api.core.database import Connection
 from evalstore_api.core.operation import Services
-from evalstore_api.datasets.queries.revisions import Revision
 from evalstore_api.datasets.quotations import REDACTED, Quotations, within_json
-from evalstore_api.runs import progress, queries, staged_copies
+from evalstore_api.runs import dispatch, ending, staged_copies
+from evalstore_api.runs.queries import runs, selections, slots, trials
+from evalstore_api.runs.state import RunState
 
 
 async def delete_runs(services: Services, tx: Connection, dataset_id: UUID) -> None:
-    for job in await queries.lock_unended(tx, dataset_id):
-        await progress.end(services, tx, job, RunStatus.CANCELLED)
-    await queries.delete_all(tx, dataset_id)
+    for job in await runs.lock_unended(tx, dataset_id):
+        await ending.stop(services, tx, job)
+    await runs.delete_all(tx, dataset_id)
 
 
 async def erase_trials(
@@ -27,17 +28,22 @@ async def erase_trials(
     """A response may repeat its example, so the whole trial goes, and leaves its run's totals. Returns the runs."""
     run_ids = set()
     # With these locked, no run can open or end a trial of the example until the purge commits.
-    for job in await queries.lock_unended(tx, dataset_id):
-        if opened := [example_id for example_id in example_ids if job.open_trials.pop(example_id, None)]:
-            job.total -= len(opened)
-            await staged_copies.release(services, tx, job.id, opened)
-            await queries.save(tx, job)
+    for job in await runs.lock_unended(tx, dataset_id):
+        if opened := await slots.with_examples(tx, job.id, example_ids):
+            await staged_copies.release(services, tx, job, [slot.trial_id for slot in opened if slot.trial_id])
+            for slot in opened:
+                dispatch.clear(job, slot)
+            await slots.save(tx, job.id, opened)
+            await runs.save(tx, job)
             run_ids.add(job.id)
-    for run_id, error_code, scores, skipped in await queries.delete_trials(tx, example_ids):
-        job = await queries.lock(tx, run_id)
-        job.count(failed=error_code is not None, scores=scores, skipped=skipped, times=-1)
-        job.total -= 1
-        await queries.save(tx, job)
+    deleted: dict[tuple[UUID, UUID], list[Record]] = {}
+    for row in await trials.delete_of_examples(tx, example_ids):
+        deleted.setdefault((row["run_id"], row["example_id"]), []).append(row)
+    for (run_id, _), rows in deleted.items():
+        job = await runs.lock(tx, run_id)
+        job.totals.count([trials.counted_in(job, row) for row in rows], job.definitions, job.repeats, times=-1)
+        job.total -= len(rows)
+        await runs.save(tx, job)
         run_ids.add(run_id)
     return run_ids
 
@@ -45,42 +51,49 @@ async def erase_trials(
 async def redact(tx: Connection, dataset_id: UUID, quotations: Quotations) -> set[UUID]:
     """Take a purged example out of what runs and other examples' trials say. Returns the runs that changed."""
     run_ids = set()
-    for run_id, version, selection, rubric in await queries.selections_and_rubrics(tx, dataset_id):
-        new_selection = await _SelectionRedaction(tx, dataset_id, version, quotations).apply(selection)
-        new_rubric = rubric and await quotations.redact(rubric)
-        if (new_selection, new_rubric) != (selection, rubric):
-            await queries.set_selection_and_rubric(tx, run_id, new_selection, new_rubric)
-            run_ids.add(run_id)
-        if await _redact_trials(tx, run_id, quotations):
-            run_ids.add(run_id)
-    # A run that stopped early has its agent's error, which may repeat the request.
-    for run_id, *documents in await queries.errors_and_labels(tx, dataset_id):
-        if (redacted := [await quotations.redact_conversation(document) for document in documents]) != documents:
-            await queries.set_error_and_labels(tx, run_id, *redacted)
-            run_ids.add(run_id)
+    for job in await runs.all_of(tx, dataset_id):
+        redacted = await _free_text_of(tx, job, quotations)
+        if any(value != getattr(job, name) for name, value in redacted.items()):
+            job = await runs.lock(tx, job.id)
+            vars(job).update(redacted)
+            await runs.save_setup(tx, job)
+            await runs.save(tx, job)
+            run_ids.add(job.id)
+        if await _redact_trials(tx, job.id, quotations):
+            run_ids.add(job.id)
     return run_ids
+
+
+async def _free_text_of(tx: Connection, job: RunState, quotations: Quotations) -> dict[str, Any]:
+    """The fields of the run that may quote the example, redacted."""
+
+    async def redacted(text: str | None) -> str | None:
+        return text and await quotations.redact(text)
+
+    return {
+        "selection": await _SelectionRedaction(tx, job.dataset_id, job.version, quotations).apply(job.selection),
+        "definitions": [
+            each.model_copy(update={"rubric": await redacted(each.rubric), "value": await redacted(each.value)})
+            for each in job.definitions
+        ],
+        "labels": {await redacted(key): await redacted(value) for key, value in job.labels.items()},
+        # A run that stopped early has its agent's error, which may repeat the request.
+        "error": job.error and job.error.model_copy(update={"message": await redacted(job.error.message)}),
+    }
 
 
 async def _redact_trials(tx: Connection, run_id: UUID, quotations: Quotations) -> bool:
     """An agent may remember an earlier example, and a judge may repeat the rubric."""
     has_changed = False
     as_json = [within_json(text) for text in quotations.texts]
-    for row in await queries.trials_quoting(tx, run_id, quotations.texts, as_json):
-        example_id, score_errors, transcript, tool_calls, *texts = row
-        redacted = [text and await quotations.redact(text) for text in texts]
-        documents = [
-            score_errors and await quotations.redact_json(score_errors),
-            transcript and await quotations.redact_conversation(transcript),
-            tool_calls and await quotations.redact_conversation(tool_calls),
-        ]
-        if [example_id, *documents, *redacted] != list(row):
-            await queries.set_trial_texts(tx, run_id, example_id, documents, redacted)
+    for row in await trials.quoting(tx, run_id, quotations.texts, as_json):
+        example_id, repeat, *texts = row
+        redacted = [row[name] and await quotations.redact_conversation(row[name]) for name in trials.JSON_COLUMNS]
+        redacted += [row[name] and await quotations.redact(row[name]) for name in trials.TEXT_COLUMNS]
+        if redacted != texts:
+            await trials.set_texts(tx, run_id, example_id, repeat, redacted)
             has_changed = True
     return has_changed
-
-
-def _row_of(revision: Revision) -> Row:
-    return Row._make(getattr(revision, name) for name in Row._fields)
 
 
 class _SelectionRedaction:
@@ -110,8 +123,8 @@ class _SelectionRedaction:
         return value if await self._selects_any(condition) else REDACTED
 
     def _finds_example(self, search: str) -> bool:
-        texts = (text for r in self._quotations.revisions for text in searched_texts(_row_of(r)))
+        texts = (text for r in self._quotations.revisions for text in searched_texts(r.row))
         return any(search.casefold() in text.casefold() for text in texts)
 
     async def _selects_any(self, condition: dict[str, Any]) -> bool:
-        return await queries.selects_any(self._tx, self._dataset_id, self._version, Selection(**condition))
+        return await selections.selects_any(self._tx, self._dataset_id, self._version, Selection(**condition))

@@ -12,7 +12,9 @@ from evalstore_api.core.artifact_store import STORAGE_CALL_SECONDS
 from evalstore_api.core.database import Connection
 from evalstore_api.core.ids import new_id
 from evalstore_api.core.operation import Services
-from evalstore_api.runs import queries
+from evalstore_api.runs import tasks
+from evalstore_api.runs.queries import copies as queries
+from evalstore_api.runs.state import RunState
 
 # Destroying a copy costs two requests to S3.
 _BATCH = 32
@@ -20,15 +22,16 @@ _BATCH = 32
 _WRITABLE_SECONDS = 4 * STORAGE_CALL_SECONDS
 
 
-async def record(services: Services, tx: Connection, run_id: UUID, example_id: UUID) -> UUID:
+async def record(services: Services, tx: Connection, run_id: UUID, trial_id: UUID) -> UUID:
     copy_id = new_id()
-    await queries.insert_copy(tx, copy_id, services.settings.mesh_namespace, run_id, example_id, _WRITABLE_SECONDS)
+    await queries.insert_copy(tx, copy_id, services.settings.mesh_namespace, run_id, trial_id, _WRITABLE_SECONDS)
     return copy_id
 
 
-async def release(services: Services, tx: Connection, run_id: UUID, example_ids: Collection[UUID]) -> None:
+async def release(services: Services, tx: Connection, job: RunState, trial_ids: Collection[UUID]) -> None:
     """Have these trials' copies destroyed, once `tx` commits."""
-    if await queries.release_copies(tx, run_id, example_ids):
+    may_have_any = trial_ids and job.target and tasks.preferred_delivery(job.target) == "uri"
+    if may_have_any and await queries.release_copies(tx, job.id, trial_ids):
         services.database.after_commit(tx, services.sweep_due.notify)
 
 

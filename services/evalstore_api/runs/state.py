@@ -1,68 +1,84 @@
-"""A run as the API holds it: a row of `runs`, changed in memory under its lock and then saved."""
+"""A run as the API holds it: a row of `runs` and its rows of `run_slots`, changed under its lock and then saved."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
+from evalstore.evaluation import fit
+from evalstore.evaluation.tallies import Totals, rounded
 from evalstore.models.agents import Agent
+from evalstore.models.evaluators import FUNCTION, Evaluator
 from evalstore.models.generations import JobError
-from evalstore.models.runs import Alert, Difference, Evaluator, Gates, Run, RunStatus, ScoreSummary
-
-# Sums depend on the order in which trials end. Without this, ten scores of 0.7 could miss a gate of 0.7.
-_DIGITS = 10
+from evalstore.models.runs import Alert, Difference, Gates, Percentiles, Run, RunStatus
 
 
-def rounded(number: float) -> float:
-    return round(number, _DIGITS)
+class DueTrial(NamedTuple):
+    """A trial that the run lacks, or that lacks a score."""
 
-
-def is_measured(*, failed: bool, scores: Sequence[float | None]) -> bool:
-    return not failed or any(score is not None for score in scores)
-
-
-@dataclass
-class Tally:
-    points: float = 0
-    scored: int = 0
-    skipped: int = 0
-    errors: int = 0
-
-    def describe(self) -> ScoreSummary:
-        return ScoreSummary(**vars(self), mean=rounded(self.points / self.scored) if self.scored else None)
-
-
-@dataclass
-class OpenTrial:
+    example_id: UUID
+    repeat: int
     sequence_number: int
     valid_from: int
-    digest: UUID
+    """With `example_id`, the revision."""
     bytes: int
-    due_at: datetime
-    sendings: int = 0
-    taken: int | None = None
-    """The sending that a worker has, if one does."""
-    starts: int = 0
-    delivery: UUID | None = None
-    """The one that made the latest start."""
-    silences: int = 0
-    """How many sendings in a row went untaken while no worker was busy."""
-    sent_at: datetime | None = None
-    is_deferred: bool = False
-    """True while the trial waits for the end of a pause, and no message for it is out."""
-    has_choices: bool = False
+    is_answered: bool
+    """True if the agent's answer is stored, and is only to be scored."""
 
 
 @dataclass
-class Pacing:
+class Slot:
+    """Room for one open trial."""
+
+    number: int
+    due_at: datetime
+    sendings: int = 0
+    sent_at: datetime | None = None
+    silences: int = 0
+    """How many sendings in a row went untaken while no worker was busy."""
+    is_deferred: bool = False
+    """True while the slot waits for the end of a pause, and no message for it is out."""
+    taken_sending: int | None = None
+    delivery: UUID | None = None
+    """The one by which a worker has the slot, if any does."""
+    taken_at: datetime | None = None
+    trial_id: UUID | None = None
+    starts: int = 0
+    """How many workers have begun its trial."""
+    trial: DueTrial | None = None
+
+    def release(self) -> None:
+        self.taken_sending = self.delivery = self.taken_at = None
+
+
+@dataclass
+class Dispatch:
+    """How far the workers have come in one pass over the selection. A retry or a rescore starts another."""
+
+    asks_agent: bool = True
+    """False if the pass only scores stored answers."""
+    after: tuple[int, int] = (0, 0)
+    """The sequence number and repeat of the last trial that was given to a slot."""
+    unassigned: int = 0
+    """At most this many are still to be given to one."""
+    assigned: int = 0
+    slots: int = 0
+    last_slot: int = 0
+    is_sparse: bool = False
+    """True if so few examples match that the filter index finds them sooner than a walk through the dataset."""
+    asked: int = 0
+    """How many trials have ended in which the agent was asked."""
+    setup_faults: int = 0
     paused_until: datetime | None = None
     pauses: int = 0
     """How many there have been since a trial was last measured."""
     share: int = 0
     """The run's part of the workers' places, as it was at `shared_at`."""
     shared_at: datetime | None = None
-    setup_faults: int = 0
+
+    @property
+    def unended(self) -> int:
+        return self.unassigned + self.assigned
 
 
 @dataclass
@@ -71,31 +87,36 @@ class RunState:
     dataset_id: UUID
     version: int
     selection: dict[str, Any]
-    target: Agent
-    judge: Agent | None
-    rubric: str | None
-    evaluators: list[Evaluator]
+    target_agent: str
+    target: Agent | None
+    """None if the run is external."""
+    model: str | None
+    is_priced: bool
+    definitions: list[Evaluator]
+    judges: dict[str, Agent]
+    misfits: list[str]
+    repeats: int
+    shuffle_choices: bool
+    seed: int
     concurrency: int
     timeout: float
     series: UUID
     created_by: str
     created_at: datetime
     total: int
-    tallies: dict[Evaluator, Tally]
     baseline: UUID | None
-    has_default_evaluators: bool
+    names_baseline: bool
     labels: dict[str, str]
     base_branch: str | None
     gates: Gates
     status: RunStatus = RunStatus.QUEUED
-    succeeded: int = 0
-    failed: int = 0
-    unmeasured: int = 0
-    reached: int = 0
-    pacing: Pacing = field(default_factory=Pacing)
-    open_trials: dict[UUID, OpenTrial] = field(default_factory=dict)
-    differences: dict[Evaluator, Difference] = field(default_factory=dict)
-    anchors: dict[Evaluator, UUID] = field(default_factory=dict)
+    totals: Totals = field(default_factory=Totals)
+    latency_ms: Percentiles | None = None
+    dispatch: Dispatch = field(default_factory=Dispatch)
+    due_at: datetime | None = None
+    """Set while an external run takes results: when it counts as abandoned."""
+    differences: dict[str, Difference] = field(default_factory=dict)
+    anchors: dict[str, UUID] = field(default_factory=dict)
     """For each evaluator, the earlier run that set its level. Where there is none, this run sets it."""
     gate_failures: list[str] = field(default_factory=list)
     has_open_alert: bool = False
@@ -105,6 +126,8 @@ class RunState:
     accepted_by: str | None = None
     accepted_at: datetime | None = None
     error: JobError | None = None
+    completed_at: datetime | None = None
+    """When it first completed. This is its place in its series."""
     finished_at: datetime | None = None
 
     @property
@@ -112,16 +135,17 @@ class RunState:
         return self.status.has_ended
 
     @property
-    def ended_trials(self) -> int:
-        return self.succeeded + self.failed
+    def url(self) -> str | None:
+        return self.target.url if self.target else None
 
     @property
-    def held(self) -> int:
-        return sum(trial.taken is not None for trial in self.open_trials.values())
+    def evaluators(self) -> list[str]:
+        return [evaluator.name for evaluator in self.definitions]
 
     @property
-    def scores(self) -> dict[Evaluator, ScoreSummary]:
-        return {evaluator: tally.describe() for evaluator, tally in self.tallies.items()}
+    def built_in_places(self) -> list[int]:
+        """Where the evaluators that workers can score are, among `definitions`."""
+        return [place for place, evaluator in enumerate(self.definitions) if evaluator.kind != FUNCTION]
 
     @property
     def base_branches(self) -> list[str]:
@@ -135,35 +159,30 @@ class RunState:
 
     @property
     def baseline_since(self) -> datetime | None:
-        has_earned_it = self.status.is_complete and self.is_sound and self.alert is None
-        return self.accepted_at or (self.finished_at if has_earned_it else None)
+        return self.accepted_at or (self.completed_at if self.is_sound and self.alert is None else None)
 
     @property
     def alert(self) -> Alert | None:
         dropped = [name for name, difference in self.differences.items() if difference.regressed]
         return Alert(evaluators=dropped) if dropped else None
 
-    def count(self, *, failed: bool, scores: Sequence[float | None], skipped: Sequence[bool], times: int = 1) -> None:
-        """Add a trial to the totals, or with `times=-1` take it out."""
-        self.failed += times * failed
-        self.unmeasured += times * (not is_measured(failed=failed, scores=scores))
-        self.succeeded += times * (not failed)
-        for evaluator, score, was_skipped in zip(self.evaluators, scores, skipped, strict=True):
-            tally = self.tallies[evaluator]
-            if score is not None:
-                tally.points += times * score
-                tally.scored += times
-            elif was_skipped:
-                tally.skipped += times
-            else:
-                tally.errors += times
-
     def describe(self) -> Run:
+        totals, scores = self.totals, self.totals.scores
         return Run(
             **vars(self),
-            target_agent=self.target.name,
-            judge_agent=self.judge and self.judge.name,
-            scores=self.scores,
+            external=self.target is None,
+            instructions=self.target and self.target.instructions,
+            parameters=self.target.parameters if self.target else {},
+            evaluators=self.evaluators,
+            judge_agent=next((each.judge_agent for each in self.definitions if each.judge_agent), None),
+            rubric=next((each.rubric for each in self.definitions if each.rubric), None),
+            succeeded=totals.succeeded,
+            failed=totals.failed,
+            unmeasured=totals.unmeasured,
+            scores=scores,
+            warnings=[*self.misfits, *(fit.mostly_skipped(self.definitions, scores) if self.has_ended else ())],
+            usage=totals.usage,
+            cost=rounded(totals.cost) if self.is_priced and totals.with_usage else None,
             may_be_baseline=self.baseline_since is not None,
             alert=self.alert,
         )

@@ -120,6 +120,7 @@ def list_agents(as_json: bool) -> None:
     multiple=True,
     help="For openai, a field of each request, such as temperature=0. Repeat it for more.",
 )
+@click.option("--requests-per-minute", type=float, metavar="N", help="The most that all runs together ask it.")
 @click.option("--description", help="What the agent does. The orchestrator reads it.")
 @click.option("--instructions", help="Its instructions. For openai, also the system message.")
 @click.option("--skill", "skills", multiple=True, help="One of its skills. Repeat it for more.")
@@ -165,6 +166,7 @@ def show_agent(name: str, as_json: bool) -> None:
             ("key variable", agent.key_env),
             ("headers", ", ".join(f"{name}={value}" for name, value in agent.headers.items())),
             ("parameters", ", ".join(f"{name}={json.dumps(value)}" for name, value in agent.parameters.items())),
+            ("requests per minute", f"{agent.requests_per_minute:g}" if agent.requests_per_minute else None),
             ("description", agent.description),
             ("instructions", agent.instructions),
             ("skills", ", ".join(skill.name for skill in agent.skills)),

@@ -1,15 +1,19 @@
 """The commands that start, gate and show runs."""
 
+import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeVar
 
 import click
+from pydantic import ValidationError
 from rich.text import Text
 
 from evalstore.client import Client, SelectionOptions
-from evalstore.models.runs import ANY_EVALUATOR, JUDGE, Comparison, Difference, Evaluator, Gates, Run, RunStatus, Trial
+from evalstore.models.evaluators import BUILT_IN_KINDS, JUDGE, RUBRICS, Evaluator
+from evalstore.models.runs import ANY_EVALUATOR, Comparison, Difference, Gates, Run, RunStatus, ScoreSummary
+from evalstore.models.trials import MOST_REPEATS, Trial
 from evalstore_cli import output, wording
 from evalstore_cli.exits import Exit
 from evalstore_cli.options import connect, json_option, limit_options, selection_options
@@ -25,13 +29,19 @@ _COLUMNS = [
     Column("started", "dim", is_optional=True),
 ]
 
-EVALUATORS = get_args(Evaluator)
+_EPILOG = f"The evaluators are {', '.join(BUILT_IN_KINDS)}. With --judge, also {', '.join(RUBRICS)}."
+
+Command = TypeVar("Command", bound=Callable[..., None])
 
 Floors = Mapping[str, float]
 """The least mean for each evaluator. The one under "*" is for all that have none of their own."""
 
 _MOST_SHOWN = 5
-_SCORES = [Column("evaluator", "bold"), *(Column(n, is_number=True) for n in ("mean", "scored", "skipped", "errors"))]
+_SCORES = [
+    Column("evaluator", "bold"),
+    *(Column(name, is_number=True) for name in ("mean", "scored", "skipped", "errors")),
+    *(Column(name, is_number=True, is_optional=True) for name in ("95% interval", "pass@k", "pass^k")),
+]
 _DIFFERENCES = [
     Column("evaluator", "bold"),
     *(Column(name, is_number=True) for name in ("pairs", "before", "after", "change", "90% interval", "p")),
@@ -50,8 +60,6 @@ def _parse_floors(_: click.Context, __: click.Parameter, given: tuple[str, ...])
             floor = math.nan
         if not 0 <= floor <= 1:
             raise click.BadParameter(f"{text!r} needs a number from 0 to 1, such as 0.8 or rouge=0.8.")
-        if evaluator and evaluator not in EVALUATORS:
-            raise click.BadParameter(f"{evaluator!r} is not one of {', '.join(EVALUATORS)}.")
         name = evaluator or ANY_EVALUATOR
         floors[name] = max(floor, floors.get(name, 0))
     return floors
@@ -70,31 +78,57 @@ def _parse_labels(_: click.Context, __: click.Parameter, given: tuple[str, ...])
 
 def _only_once(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> str | None:
     if len(given) > 1:
-        raise click.BadParameter("A run has one judge and one rubric. Give it once, or start a run for each.")
+        example = '{"name": "second", "kind": "llm_judge", "judgeAgent": "NAME"}'
+        raise click.BadParameter(f"Give it once. For another judge, define an evaluator: -e '{example}'.")
     return given[0] if given else None
 
 
-@click.command("run", epilog=f"The evaluators are {', '.join(EVALUATORS)}.")
+def _evaluator(text: str, option: str) -> Evaluator:
+    try:
+        return Evaluator.model_validate(json.loads(text) if text.lstrip().startswith("{") else text)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = " ".join([*map(str, fault["loc"]), fault["msg"].removeprefix("Value error, ")])
+        raise click.BadParameter(f"{cause}.", param_hint=option) from None
+    except ValueError as error:
+        raise click.BadParameter(f"The definition is not valid JSON: {error}.", param_hint=option) from None
+
+
+def _evaluators_of(given: Sequence[str], judge: str | None, rubrics: Sequence[str], floors: Floors) -> list[Evaluator]:
+    """Those that -e gives, and those that the other options call for. Each rubric is an evaluator of its own."""
+    by_name = [_evaluator(text, "--evaluator") for text in given]
+    if rubrics:
+        by_name = [each for each in by_name if each != _evaluator(JUDGE, "--rubric")]
+    for number, rubric in enumerate(rubrics, 1):
+        definition = {"name": JUDGE if number == 1 else f"{JUDGE}_{number}", "kind": JUDGE, "rubric": rubric}
+        by_name.append(_evaluator(json.dumps(definition), "--rubric"))
+    named = {ANY_EVALUATOR, *(each.name for each in by_name)}
+    by_name += [_evaluator(name, "--fail-under") for name in floors if name not in named]
+    if judge and not any(each.may_ask_judge for each in by_name):
+        by_name.append(_evaluator(JUDGE, "--judge"))
+    return by_name
+
+
+def _evaluator_options(command: Command) -> Command:
+    judge_help = "The registered agent that scores for llm_judge and the shipped rubrics."
+    for option in (
+        click.option("--rubric", "rubrics", multiple=True, help="What the judge is to look for. Repeat it for more."),
+        click.option("--judge", multiple=True, callback=_only_once, metavar="NAME", help=judge_help),
+        click.option(
+            "-e", "--evaluator", "named", multiple=True, metavar="NAME", help="A name, or JSON. Repeat it for more."
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+@click.command("run", epilog=_EPILOG)
 @click.argument("dataset")
 @click.option("--agent", metavar="NAME", required=True, help="The registered agent to test.")
-@click.option(
-    "-e",
-    "--evaluator",
-    "evaluators",
-    multiple=True,
-    type=click.Choice(EVALUATORS),
-    metavar="NAME",
-    help="Repeat it for more. --judge and --fail-under add theirs. With none, they follow from the examples.",
-)
-@click.option(
-    "--judge",
-    "judge_agent",
-    multiple=True,
-    callback=_only_once,
-    metavar="NAME",
-    help="The registered agent that scores for llm_judge.",
-)
-@click.option("--rubric", multiple=True, callback=_only_once, help="What the judge is to look for.")
+@_evaluator_options
+@click.option("--repeats", type=click.IntRange(1, MOST_REPEATS), metavar="K", help="Trials for each example.")
+@click.option("--shuffle-choices", is_flag=True, help="Give each trial its example's choices in another order.")
+@click.option("--seed", type=click.IntRange(0), metavar="N", help="Decides those orders. By default, 0.")
 @click.option(
     "--baseline", metavar="RUN", help="By default, the latest run like this one that passed on the base branch."
 )
@@ -130,7 +164,9 @@ def _only_once(_: click.Context, __: click.Parameter, given: tuple[str, ...]) ->
 def run_command(
     dataset: str,
     agent: str,
-    evaluators: tuple[str, ...],
+    named: tuple[str, ...],
+    judge: str | None,
+    rubrics: tuple[str, ...],
     floors: Floors,
     fail_on_regression: bool,
     max_errors: float,
@@ -140,20 +176,27 @@ def run_command(
 ) -> None:
     """Send DATASET's examples to an agent, and score its responses. Ctrl-C cancels.
 
-    It exits with 8 if a gate fails, or if too little was measured or compared to tell.
+    With no evaluator named, they follow from the examples. It exits with 8 if a gate fails, or if too little was
+    measured or compared to tell.
     """
     options["gates"] = Gates(fail_under=floors, fail_on_regression=fail_on_regression, max_errors=max_errors)
-    with_floors = [name for name in floors if name != ANY_EVALUATOR]
-    options["evaluators"] = [*evaluators, *with_floors, *([JUDGE] if options["judge_agent"] else [])] or None
+    options |= {"evaluators": _evaluators_of(named, judge, rubrics, floors) or None, "judge_agent": judge}
     given = {name: value for name, value in options.items() if value is not None}
     client = connect()
-    run = client.start_run(dataset, agent, **given, **selection)
+    _see_through(client, client.start_run(dataset, agent, **given, **selection), as_json)
+
+
+def _see_through(client: Client, run: Run, as_json: bool) -> None:
+    """Wait for the run, show it, and exit as its gates say."""
+    for warning in run.warnings:
+        output.warn(warning)
+    shown = run.warnings
     try:
         run, ending = _follow(client, run), Exit.FAILED
     except KeyboardInterrupt:
         run, ending = client.cancel_run(run), Exit.INTERRUPTED
 
-    output.print_json(run) if as_json else _print_run(client, run)
+    output.print_json(run) if as_json else _print_run(client, run, shown)
     if not run.status.is_complete:
         raise SystemExit(ending)
     if run.gate_failures:
@@ -268,6 +311,27 @@ def export_trials(
         output.print_json({"path": path}) if as_json else output.note(f"Wrote the results to {path}.", "")
 
 
+@runs_command.command("retry")
+@click.argument("run")
+@json_option
+def retry_run(run: str, as_json: bool) -> None:
+    """Run again only what RUN did not measure, and apply its gates again."""
+    client = connect()
+    _see_through(client, client.retry_run(run), as_json)
+
+
+@runs_command.command("rescore", epilog=_EPILOG)
+@click.argument("run")
+@_evaluator_options
+@json_option
+def rescore_run(run: str, named: tuple[str, ...], judge: str | None, rubrics: tuple[str, ...], as_json: bool) -> None:
+    """Score RUN's stored responses with further evaluators. Its agent is not called."""
+    if not (evaluators := _evaluators_of(named, judge, rubrics, {})):
+        raise click.UsageError("Name an evaluator to add, such as -e number.")
+    client = connect()
+    _see_through(client, client.rescore_run(run, evaluators, judge_agent=judge), as_json)
+
+
 @runs_command.command("accept")
 @click.argument("run")
 @json_option
@@ -304,7 +368,25 @@ def _figure(score: float | None) -> str | None:
     return None if score is None else f"{score:.3f}"
 
 
-def _print_run(client: Client, run: Run) -> None:
+def _score_row(name: str, score: ScoreSummary) -> tuple[str | int | None, ...]:
+    interval = None if score.mean is None else f"{_figure(score.low)} to {_figure(score.high)}"
+    counts = (score.scored, score.skipped, score.errors)
+    return name, _figure(score.mean), *counts, interval, _figure(score.pass_at_k), _figure(score.pass_hat_k)
+
+
+def _print_expense(run: Run) -> None:
+    facts = []
+    if run.usage:
+        facts.append(f"{run.usage.input_tokens:,} tokens in and {run.usage.output_tokens:,} out")
+    if run.cost is not None:
+        facts.append(f"${run.cost:,.4f} at list price")
+    if run.latency_ms:
+        facts.append(f"latency {run.latency_ms.p50:,.0f} ms (median) and {run.latency_ms.p95:,.0f} ms (p95)")
+    if facts:
+        output.note("; ".join(facts).capitalize() + ".")
+
+
+def _print_run(client: Client, run: Run, warnings_shown: Sequence[str] = ()) -> None:
     counts = wording.tally(succeeded=run.succeeded, failed=run.failed) if run.succeeded + run.failed else "none ended"
     status = run.status.name.lower().replace("_", " ")
     trials = wording.counted(run.total, "trial")
@@ -313,12 +395,17 @@ def _print_run(client: Client, run: Run) -> None:
         output.warn(run.error.message)
     if run.unmeasured:
         output.warn(f"Nothing was measured in {run.unmeasured:,} of {trials}. The means leave them out.")
-    rows = [(name, _figure(s.mean), s.scored, s.skipped, s.errors) for name, s in run.scores.items()]
-    print_table(_SCORES, rows)
+    for warning in run.warnings:
+        if warning not in warnings_shown:
+            output.warn(warning)
+    print_table(_SCORES, [_score_row(name, score) for name, score in run.scores.items()])
+    _print_expense(run)
     for trial in client.list_trials(run, status="failed", limit=_MOST_SHOWN) if run.failed else ():
         output.warn(f"#{trial.sequence_number}: {_fault(trial)}")
     if run.failed > _MOST_SHOWN or any(score.errors > run.failed for score in run.scores.values()):
         output.note(f"To see every error: {wording.command_line('runs', 'trials', run.id)}")
+    if run.status.has_ended and (run.error or any(score.errors for score in run.scores.values())):
+        output.note(f"To run again what was not measured: {wording.command_line('runs', 'retry', run.id)}")
     if run.status.is_complete:
         _print_baseline(run)
     _print_gate_failures(run)
@@ -347,11 +434,13 @@ def _print_trials(run: Run, trials: Sequence[Trial]) -> None:
         Column("error", "yellow", stretch=3, is_optional=True),
         Column("note", "dim", is_optional=True),
         Column("ms", "dim", is_number=True, is_optional=True),
+        Column("repeat", "dim", is_number=True, is_optional=True),
     ]
     rows = [
         (
             *(trial.sequence_number, trial.prompt, trial.response, *map(_figure, trial.scores.values())),
             *(_fault(trial), _note(trial), None if trial.latency_ms is None else round(trial.latency_ms)),
+            trial.repeat if run.repeats > 1 else None,
         )
         for trial in trials
     ]
@@ -374,7 +463,7 @@ def _print_baseline(run: Run) -> None:
         output.note(f"To make it the baseline: {wording.command_line('runs', 'accept', run.id)}")
 
 
-def _print_differences(differences: Mapping[Evaluator, Difference]) -> None:
+def _print_differences(differences: Mapping[str, Difference]) -> None:
     if not differences:
         output.warn("No example is unchanged and scored in both runs, so nothing was compared.")
     rows = [

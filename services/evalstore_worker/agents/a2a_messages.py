@@ -18,10 +18,10 @@ from google.protobuf.message import DecodeError
 from pydantic import ValidationError
 
 from evalstore._internal import exact_json
+from evalstore.evaluation.output import joined, split_reasoning
 from evalstore.models.agents import Agent
 from evalstore_worker.agents import tools
 from evalstore_worker.agents.calls import BadReply, Fault, Question, Reply, Undeliverable, Unreachable, quote
-from evalstore_worker.agents.reasoning import joined, split_reasoning
 
 MALFORMED = (ValueError, TypeError, KeyError, OverflowError, RecursionError, ParseError, DecodeError)
 """What a2a-sdk and protobuf raise for JSON that they cannot take."""

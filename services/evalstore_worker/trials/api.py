@@ -1,32 +1,34 @@
-"""The worker's calls to the API about its trials, and the files that those calls give access to."""
+"""The worker's calls to the API about its trials, and what those calls give access to."""
 
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 from uuid import UUID
 
 import httpx
 
 from evalstore.errors import ArtifactGone, ArtifactServiceUnavailable, EvalstoreError
+from evalstore.models.agents import Agent
 from evalstore.models.artifacts import ArtifactRole
 from evalstore_runtime.amqp.broker import BrokerError
 from evalstore_runtime.amqp.rpc import Reply, RpcClient
 from evalstore_runtime.messages.artifacts import Grant, StagedCopy
 from evalstore_runtime.messages.trials import (
     BUNDLE_CHARACTERS,
-    Answer,
-    Answers,
     CheckTrials,
     GrantFile,
     InputFile,
-    RunTrial,
+    OpenTrial,
+    Report,
+    ReportTrials,
+    ReserveRequest,
     StageInput,
     TrialCall,
     UnstageInput,
-    Value,
 )
 from evalstore_worker.agents.calls import QuestionFile
 from evalstore_worker.waiting import T, in_seconds, outlasting_outages
@@ -37,13 +39,13 @@ _CHECK_SECONDS = 1
 _STORAGE_OUTAGE_SECONDS = 30
 _STALL_SECONDS = 15
 
-_Kind = type[TrialCall[Answers[Any]]]
+_Kind = type[TrialCall[Any]]
 
 
 class _Waiting(NamedTuple):
     trial: object
     characters: int
-    answer: asyncio.Future[Answer[Any]]
+    answer: asyncio.Future[Any]
 
 
 class TrialApi:
@@ -54,25 +56,27 @@ class TrialApi:
     async def call_once(self, request: TrialCall[Reply]) -> Reply:
         return await self._rpc.call(request, timeout=_CALL_SECONDS)
 
-    async def ask(
-        self, kind: type[TrialCall[Answers[Value]]], run_id: UUID, trial: object, *, characters: int = 0
-    ) -> Answer[Value]:
-        """Waits out a restart of the API or the broker. Trials that ask while a call is under way share the next."""
-        if (kind, run_id) not in self._queues:
-            self._queues[kind, run_id] = [], asyncio.create_task(self._send_queued(kind, run_id))
-        answer = asyncio.get_running_loop().create_future()
-        self._queues[kind, run_id][0].append(_Waiting(trial, characters, answer))
-        answered: Answer[Value] = await answer
-        return answered
+    async def report(self, run_id: UUID, report: Report) -> OpenTrial | None:
+        """The slot's next trial, or None if the worker is to let go of the slot."""
+        trial: OpenTrial | None = await self._ask(ReportTrials, run_id, report, len(report.model_dump_json()))
+        return trial
 
-    async def until_unwanted(self, work: RunTrial) -> None:
+    async def until_unwanted(self, run_id: UUID, trial_id: UUID) -> None:
         while True:
             # On the same tick for all trials, so that they share a call.
             await asyncio.sleep(_CHECK_SECONDS - in_seconds(0) % _CHECK_SECONDS)
             # The work goes on while the API cannot be reached.
             with contextlib.suppress(BrokerError, EvalstoreError):
-                if not (await self.ask(CheckTrials, work.run_id, work.example_id)).value:
+                if not await self._ask(CheckTrials, run_id, trial_id, 0):
                     return
+
+    def _ask(self, kind: _Kind, run_id: UUID, trial: object, characters: int) -> asyncio.Future[Any]:
+        """Waits out a restart of the API or the broker. Trials that ask while a call is under way share the next."""
+        if (kind, run_id) not in self._queues:
+            self._queues[kind, run_id] = [], asyncio.create_task(self._send_queued(kind, run_id))
+        answer = asyncio.get_running_loop().create_future()
+        self._queues[kind, run_id][0].append(_Waiting(trial, characters, answer))
+        return answer
 
     async def _send_queued(self, kind: _Kind, run_id: UUID) -> None:
         queue, _ = self._queues[kind, run_id]
@@ -107,15 +111,29 @@ def _next_bundle(queue: list[_Waiting]) -> list[_Waiting]:
 
 
 @dataclass(frozen=True)
-class TrialFiles:
-    """A trial's files: their bytes from S3, or a copy that the agent fetches itself.
+class TrialAccess:
+    """What one trial gets through the API: its files, and its turn with an agent that limits requests.
 
-    A file that cannot be had raises an EvalstoreError, with which the trial fails.
+    A file comes as its bytes from S3, or as a copy that the agent fetches itself. One that cannot be had raises an
+    EvalstoreError, with which the trial fails.
     """
 
-    work: RunTrial
+    run_id: UUID
+    trial_id: UUID
     api: TrialApi
     http: httpx.AsyncClient
+
+    async def wait_for_turn(self, agent: Agent) -> float:
+        """Returns the seconds that it took, which do not count against the agent."""
+        if not agent.requests_per_minute:
+            return 0
+        started = in_seconds(0)
+        request = ReserveRequest(
+            run_id=self.run_id, trial_id=self.trial_id, agent=agent.name, requests_per_minute=agent.requests_per_minute
+        )
+        wait = await outlasting_outages(partial(self.api.call_once, request), in_seconds(_OUTAGE_SECONDS))
+        await asyncio.sleep(wait.seconds)
+        return in_seconds(0) - started
 
     async def read(self, role: ArtifactRole) -> bytes:
         async def download() -> bytes:
@@ -143,14 +161,14 @@ class TrialFiles:
             yield QuestionFile(file.filename, file.mime_type, copy)
             # This only makes it sooner: the API has the copy destroyed however the trial ends.
             with contextlib.suppress(BrokerError, EvalstoreError):
-                await self.api.call_once(UnstageInput(run_id=self.work.run_id, copy_id=copy.id))
+                await self.api.call_once(UnstageInput(run_id=self.run_id, copy_id=copy.id))
 
     async def _grant(self, role: ArtifactRole) -> Grant:
-        return await self.api.call_once(GrantFile(run_id=self.work.run_id, example_id=self.work.example_id, role=role))
+        return await self.api.call_once(GrantFile(run_id=self.run_id, trial_id=self.trial_id, role=role))
 
     async def _stage_input(self) -> StagedCopy:
         try:
-            return await self.api.call_once(StageInput(run_id=self.work.run_id, example_id=self.work.example_id))
+            return await self.api.call_once(StageInput(run_id=self.run_id, trial_id=self.trial_id))
         except ArtifactGone:
             await self._explain_absence(ArtifactRole.INPUT)
 

@@ -3,9 +3,7 @@
 import resource
 from collections.abc import Sequence
 
-from evalstore.evaluation.heuristics import InvalidPattern
-from evalstore.evaluation.turns import Check
-from evalstore.models.generations import JobError
+from evalstore.evaluation.scoring import Check
 from evalstore_runtime.subprocesses import Parent
 
 # Ends the child even if the worker that would have ended it is killed.
@@ -16,10 +14,4 @@ def send_scores(parent: Parent, checks: Sequence[Check]) -> None:
     """Each score is sent as soon as it is known, so that it counts even if a later evaluator is cut off."""
     resource.setrlimit(resource.RLIMIT_CPU, (_CPU_SECONDS, _CPU_SECONDS))
     for place, check in enumerate(checks):
-        try:
-            parent.send((place, check.score()))
-        except InvalidPattern as error:
-            parent.send((place, JobError(code="EVALUATOR_INVALID_PATTERN", message=str(error))))
-        except TimeoutError:
-            cause = "A regular expression took too long to match. Simplify it."
-            parent.send((place, JobError(code="EVALUATOR_LIMIT_REACHED", message=cause)))
+        parent.send((place, check.result()))

@@ -1,44 +1,39 @@
-"""One trial, from its message to its result."""
+"""A run's slot, from its message to the result of its last trial."""
 
+import asyncio
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from uuid import UUID, uuid4
 
 import httpx
 from prometheus_client import Counter
 
 from evalstore.errors import EvalstoreError
-from evalstore.models.agents import Usage
+from evalstore.evaluation.output import Output, answer_fields, storable
+from evalstore.evaluation.task import Task
+from evalstore.models.agents import Agent
 from evalstore.models.generations import JobError
-from evalstore.models.runs import KEPT_CHARACTERS, TRANSCRIPT_CHARACTERS, TranscriptMessage
+from evalstore.models.trials import TrialResult
 from evalstore_runtime.amqp.rpc import RpcClient
-from evalstore_runtime.messages.trials import (
-    Delivery,
-    GetReferences,
-    RunTrial,
-    StartTrials,
-    SubmitTrials,
-    TrialResult,
-    TrialTask,
-)
+from evalstore_runtime.messages.trials import OpenTrial, Report, RunSlot, TrialTask
 from evalstore_worker.agents.calls import (
     AgentError,
     Fault,
     NotSetUp,
     OutOfTime,
     Question,
+    QuestionFile,
     Reply,
     Throttled,
     Undeliverable,
     counting_delays,
 )
 from evalstore_worker.agents.clients import AgentClients
-from evalstore_worker.agents.reasoning import joined
-from evalstore_worker.trials.api import TrialApi, TrialFiles
-from evalstore_worker.trials.prompts import questions_for
+from evalstore_worker.trials.api import TrialAccess, TrialApi
 from evalstore_worker.trials.scoring import Scorer, job_error
-from evalstore_worker.trials.transcripts import kept_calls, storable, transcript_of
 from evalstore_worker.waiting import in_seconds, while_wanted
 
 _TRIALS = Counter("evalstore_worker_trials", "Trials, by how they ended.", ["outcome"])
@@ -50,15 +45,23 @@ _UNMEASURED_CODES = {
 }
 # An agent that lost more than this share of its time to others' faults is not blamed for running out of it.
 _FAIR_DELAY = 0.1
+# A trial may hold its files in memory, so fewer of those run at once.
+_MOST_WITH_FILES = 128
+
+
+class _Asked(NamedTuple):
+    """What came of asking the agent."""
+
+    outputs: Sequence[Output]
+    latency_ms: float
+    error: AgentError | None
 
 
 class _Outcome(NamedTuple):
-    """What came of asking the agent."""
-
-    replies: Sequence[Reply]
-    transcript: Sequence[TranscriptMessage]
-    latency_ms: float
-    error: AgentError | None
+    fields: dict[str, Any]
+    """Of the result."""
+    setup_fault: bool = False
+    retry_after: float | None = None
 
 
 class Trials:
@@ -67,80 +70,75 @@ class Trials:
         self._agents = agents
         self._http = http
         self._scorer = Scorer(agents)
+        self._with_files = asyncio.Semaphore(_MOST_WITH_FILES)
 
-    async def run(self, work: RunTrial) -> None:
+    async def run(self, work: RunSlot) -> None:
         """An outage that lasts too long is raised, so that the broker delivers the message again."""
-        assignment = await self._api.ask(StartTrials, work.run_id, Delivery(**dict(work)))
-        result = assignment.refusal and _unmeasured(TrialResult(example_id=work.example_id), assignment.refusal)
-        if assignment.value:
-            result = await while_wanted(self._ask_and_score(work, assignment.value), self._api.until_unwanted(work))
-        if result:
-            characters = len(result.model_dump_json())
-            await self._api.ask(SubmitTrials, work.run_id, result, characters=characters)
-        _TRIALS.labels("unwanted" if not result else result.error.code if result.error else "succeeded").inc()
+        slot: dict[str, Any] = {"slot": work.slot, "sending": work.sending, "delivery": uuid4()}
+        report = Report(**slot)
+        while trial := await self._api.report(work.run_id, report):
+            unwanted = self._api.until_unwanted(work.run_id, trial.id)
+            if not (outcome := await while_wanted(self._execute(work.run_id, trial), unwanted)):
+                report = Report(**slot, trial_id=trial.id)
+                _TRIALS.labels("unwanted").inc()
+                continue
+            fields, setup_fault, retry_after = outcome
+            result = TrialResult(example_id=trial.example_id, repeat=trial.repeat, **fields)
+            report = Report(**slot, trial_id=trial.id, result=result, setup_fault=setup_fault, retry_after=retry_after)
+            _TRIALS.labels(result.error.code if result.error else "succeeded").inc()
 
-    async def _ask_and_score(self, work: RunTrial, task: TrialTask) -> TrialResult | None:
-        files = TrialFiles(work, self._api, self._http)
+    async def _execute(self, run_id: UUID, trial: OpenTrial) -> _Outcome:
+        if not ((task := trial.task) and (scoring := trial.scoring)):
+            return _Outcome(_unmeasured(trial.refusal))
+        access = TrialAccess(run_id, trial.id, self._api, self._http)
+        fields: dict[str, Any] = {}
+        outputs: Sequence[Output] = trial.stored
         try:
-            outcome = await self._ask(task, files)
+            async with self._with_files if task.file or scoring.has_expected_file else nullcontext():
+                if task.agent:
+                    outputs, latency_ms, error = await self._ask(task.agent, task, access)
+                    fields = answer_fields(outputs) | {"error": error and job_error(_code_of(error), error)}
+                    if error and error.fault is not Fault.AGENT:
+                        retry_after = error.retry_after if isinstance(error, Throttled) and not outputs else None
+                        return _Outcome(fields | {"measured": False}, error.fault is Fault.SETUP, retry_after)
+                    fields["latency_ms"] = latency_ms
+                return _Outcome(fields | (await self._scorer.score(task, outputs, scoring, access)).fields())
         except EvalstoreError as refusal:
-            return _unmeasured(TrialResult(example_id=work.example_id), job_error(refusal.code, refusal))
-        result = _result_of(work, outcome)
-        if not result.measured:
-            return result
-        references = await self._api.ask(GetReferences, work.run_id, work.example_id)
-        if not references.value:
-            return _unmeasured(result, references.refusal) if references.refusal else None
-        try:
-            return result.model_copy(
-                update=vars(await self._scorer.score(task, outcome.replies, references.value, files))
-            )
-        except EvalstoreError as refusal:
-            return _unmeasured(result, job_error(refusal.code, refusal))
+            return _Outcome(fields | _unmeasured(job_error(refusal.code, refusal)))
 
-    async def _ask(self, task: TrialTask, files: TrialFiles) -> _Outcome:
+    async def _ask(self, agent: Agent, task: TrialTask, access: TrialAccess) -> _Asked:
         """The conversation ends at the first turn that fails. All its turns share one deadline."""
-        asked: list[Question] = []
-        replies: list[Reply] = []
-        async with files.delivering(task.file) as file:
-            error, started, deadline = None, time.perf_counter(), in_seconds(task.timeout)
+        earlier: list[tuple[Question, Reply]] = []
+        async with access.delivering(task.file) as file:
+            error, waited, started, deadline = None, 0.0, time.perf_counter(), in_seconds(task.timeout)
             try:
                 with counting_delays() as delays:
                     for question in questions_for(task.task, file):
+                        waited += await access.wait_for_turn(agent)
                         # Only the first turn: a conversation that starts over may be throttled at the same turn again.
-                        earlier = list(zip(asked, replies, strict=True))
-                        continuing = replace(question, earlier=earlier, may_defer=not earlier)
-                        asked.append(question)
-                        reply = await self._agents.ask(task.agent, continuing, deadline)
-                        replies.append(replace(reply, text=storable(reply.text)))
+                        continuing = replace(question, earlier=earlier[:], may_defer=not earlier)
+                        reply = await self._agents.ask(agent, continuing, deadline + waited)
+                        earlier.append((question, replace(reply, text=storable(reply.text))))
             except AgentError as fault:
                 was_held_up = type(fault) is OutOfTime and delays.seconds > _FAIR_DELAY * task.timeout
                 error = delays.cause if was_held_up else fault
-            latency_ms = round((time.perf_counter() - started) * 1000, 1)
-        return _Outcome(replies, transcript_of(asked, replies), latency_ms, error)
+            latency_ms = round(max(0, time.perf_counter() - started - waited) * 1000, 1)
+        return _Asked([_output_of(reply) for _, reply in earlier], latency_ms, error)
 
 
-def _result_of(work: RunTrial, outcome: _Outcome) -> TrialResult:
-    """The result without its scores."""
-    replies, error = outcome.replies, outcome.error
-    first = replies[0] if replies else None
-    measured = error is None or error.fault is Fault.AGENT
-    return TrialResult(
-        example_id=work.example_id,
-        response=first and first.text[:KEPT_CHARACTERS],
-        response_truncated=first is not None and len(first.text) > KEPT_CHARACTERS,
-        tool_calls=kept_calls(first) if first else [],
-        transcript=list(outcome.transcript) if measured or replies else [],
-        latency_ms=outcome.latency_ms if measured else None,
-        error=error and job_error(_code_of(error), error),
-        measured=measured,
-        setup_fault=error is not None and error.fault is Fault.SETUP,
-        retry_after=error.retry_after if isinstance(error, Throttled) and not replies else None,
-        reasoning=storable(joined(*(reply.reasoning for reply in replies))[:TRANSCRIPT_CHARACTERS]) or None,
-        usage=_usage_of(replies),
-        cut_off=any(reply.cut_off for reply in replies),
-        refused=any(reply.refused for reply in replies),
-    )
+def questions_for(task: Task, file: QuestionFile | None) -> list[Question]:
+    """Each turn's request to the agent under test. They are built from the task alone, which holds no reference."""
+    common: dict[str, Any] = {"tools": task.tools, "result_only": True, "may_block": True, "is_scored": True}
+    later = len(task.follow_ups)
+    # Structured input travels as text, since A2A's data parts would change its numbers and the order of its keys.
+    return [
+        Question(task.question, chat=task.chat, appendix=task.appendix, file=file, has_follow_up=later > 0, **common),
+        *(Question(prompt, has_follow_up=turn < later, **common) for turn, prompt in enumerate(task.follow_ups, 1)),
+    ]
+
+
+def _output_of(reply: Reply) -> Output:
+    return Output(reply.text, reply.tool_calls, reply.usage, reply.reasoning, reply.cut_off, reply.refused)
 
 
 def _code_of(error: AgentError) -> str:
@@ -149,14 +147,5 @@ def _code_of(error: AgentError) -> str:
     return _UNMEASURED_CODES.get(type(error), "AGENT_UNREACHABLE")
 
 
-def _usage_of(replies: Sequence[Reply]) -> Usage | None:
-    if not (counts := [reply.usage for reply in replies if reply.usage]):
-        return None
-    return Usage(
-        input_tokens=sum(count.input_tokens for count in counts),
-        output_tokens=sum(count.output_tokens for count in counts),
-    )
-
-
-def _unmeasured(result: TrialResult, error: JobError) -> TrialResult:
-    return result.model_copy(update={"error": error, "measured": False})
+def _unmeasured(error: JobError | None) -> dict[str, Any]:
+    return {"error": error, "measured": False}

@@ -217,6 +217,8 @@ class Client:
     list_runs = _blocking(AsyncClient.list_runs)
     get_run = _blocking(AsyncClient.get_run)
     wait_for_run = _blocking(AsyncClient.wait_for_run)
+    retry_run = _blocking(AsyncClient.retry_run)
+    rescore_run = _blocking(AsyncClient.rescore_run)
     cancel_run = _blocking(AsyncClient.cancel_run)
     dismiss_alert = _blocking(AsyncClient.dismiss_alert)
     accept_run = _blocking(AsyncClient.accept_run)

@@ -11,9 +11,10 @@ from evalstore.errors import Invalid
 from evalstore.models.agents import Skill
 from evalstore.models.artifacts import ArtifactRole
 from evalstore.models.datasets import DatasetInfo, TargetType
+from evalstore.models.evaluators import Evaluator
 from evalstore.models.examples import Assertion, Example, FollowUp, Sandbox, Tool, ToolCall
 from evalstore.models.imports import ExportLayout, FileDetail, ImportFormat, ImportMode, LayoutName
-from evalstore.models.runs import Evaluator, Gates
+from evalstore.models.runs import Gates
 
 VersionName = int | str
 """A version's number, or a release's name."""
@@ -43,8 +44,15 @@ class ExportOptions(SelectionOptions, total=False):
     bom: bool
 
 
+EvaluatorRef = str | Evaluator | Mapping[str, Any]
+"""An evaluator's name, or its definition."""
+
+
 class RunOptions(SelectionOptions, total=False):
-    evaluators: Sequence[Evaluator]
+    evaluators: Sequence[EvaluatorRef]
+    repeats: int
+    shuffle_choices: bool
+    seed: int
     judge_agent: str | None
     rubric: str | None
     labels: Mapping[str, str]
@@ -126,6 +134,7 @@ class AgentFields(TypedDict, total=False):
     key_env: str | None
     headers: Mapping[str, str]
     parameters: Mapping[str, Any]
+    requests_per_minute: float | None
     description: str | None
     instructions: str | None
     skills: Sequence[Skill | str]

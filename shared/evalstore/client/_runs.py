@@ -1,5 +1,5 @@
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Literal, Unpack
@@ -7,11 +7,12 @@ from typing import Literal, Unpack
 from evalstore.client._datasets import DatasetMethods
 from evalstore.client._errors import RunFailed
 from evalstore.client._labels import source_labels
-from evalstore.client._options import DatasetRef, ExampleRef, Ref, RunOptions, id_of
+from evalstore.client._options import DatasetRef, EvaluatorRef, ExampleRef, Ref, RunOptions, id_of
 from evalstore.client._session import HttpCall, Listing, poll
 from evalstore.client._transfers import Progress, Writable, receiving
 from evalstore.errors import Invalid
-from evalstore.models.runs import Comparison, Run, RunStatus, Trial
+from evalstore.models.runs import Comparison, Run, RunStatus
+from evalstore.models.trials import Trial
 
 
 class RunMethods(DatasetMethods):
@@ -59,6 +60,17 @@ class RunMethods(DatasetMethods):
         if state.status is RunStatus.FAILED:
             raise RunFailed.of(state)
         return state
+
+    async def retry_run(self, run: Ref) -> Run:
+        """Start running again only what was not measured. A trial that lacks only a score is only scored."""
+        return await self._session.one(Run, _call("POST /runs/{run_id}/retry", run, True))
+
+    async def rescore_run(
+        self, run: Ref, evaluators: Sequence[EvaluatorRef], *, judge_agent: str | None = None, rubric: str | None = None
+    ) -> Run:
+        """Start scoring a completed run's stored responses with further evaluators. Its agent is not called."""
+        fields = {"evaluators": evaluators, "judge_agent": judge_agent, "rubric": rubric}
+        return await self._session.one(Run, _call("POST /runs/{run_id}/rescore", run, True, **fields))
 
     async def cancel_run(self, run: Ref) -> Run:
         """Stop a run, and keep the trials that have ended. One that has already ended stays as it is."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from evalstore.models.runs import ANY_EVALUATOR, Difference, Evaluator, Gates, ScoreSummary
+from evalstore.models.runs import ANY_EVALUATOR, Difference, Gates, ScoreSummary
 
 LEAST_PAIRED_SHARE = 0.5
 LEAST_PAIRS = 5
@@ -16,12 +16,12 @@ class Evidence:
 
     total: int
     unmeasured: int
-    scores: Mapping[Evaluator, ScoreSummary]
+    scores: Mapping[str, ScoreSummary]
     is_first: bool = True
     """True if no earlier run like this one measured anything."""
-    shared: list[Evaluator] = field(default_factory=list)
+    shared: list[str] = field(default_factory=list)
     """The evaluators that the baseline has too. Empty if there is no baseline."""
-    differences: Mapping[Evaluator, Difference] = field(default_factory=dict)
+    differences: Mapping[str, Difference] = field(default_factory=dict)
 
 
 def failures(gates: Gates, run: Evidence) -> list[str]:
@@ -73,10 +73,10 @@ def _regressions(run: Evidence) -> Iterator[str]:
         if not run.is_first:
             yield f"Earlier runs exist, but none can be this run's baseline, {unseen}."
     elif thin := [
-        name for name in run.shared if not is_well_paired(run.differences.get(name), run.scores[name].scored)
+        name for name in run.shared if not is_well_paired(run.differences.get(name), run.scores[name].examples)
     ]:
         for name in thin:
-            pairs, scored = run.differences[name].pairs if name in run.differences else 0, run.scores[name].scored
+            pairs, scored = run.differences[name].pairs if name in run.differences else 0, run.scores[name].examples
             yield f"Only {pairs:,} of {scored:,} examples are unchanged and scored by {name} in both runs, {unseen}."
     elif all(difference.pairs < LEAST_PAIRS for difference in run.differences.values()):
         yield f"Fewer than {LEAST_PAIRS} examples could be compared with the baseline, {unseen}."

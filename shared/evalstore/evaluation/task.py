@@ -37,6 +37,35 @@ class Task:
     def lettered_choices(self) -> str:
         return "\n".join(f"{letter_of(place)}. {choice}" for place, choice in enumerate(self.choices))
 
+    @property
+    def question(self) -> str:
+        """The prompt and any structured input, as text. The prompt is left out if the input holds it."""
+        if self.input_json is None:
+            return self.prompt
+        return self.input_json if self._is_prompt_in_input else f"{self.prompt}\n\n{self.input_json}"
+
+    @property
+    def chat(self) -> list[dict[str, Any]]:
+        """The input's messages, if they are all that the question holds."""
+        chat: Any = self.input if self._is_prompt_in_input else None
+        if isinstance(chat, dict) and chat.keys() == {"messages"}:
+            chat = chat["messages"]
+        is_chat = isinstance(chat, list) and all(isinstance(message, dict) and "role" in message for message in chat)
+        return chat if is_chat else []
+
+    @property
+    def appendix(self) -> str:
+        """The context and the choices, as they follow the question."""
+        sections = ["Context:\n" + "\n\n".join(self.passages)] if self.passages else []
+        if self.choices:
+            sections += [self.lettered_choices, "Answer with the letter of the correct choice."]
+        return "".join(f"\n\n{section}" for section in sections)
+
+    @property
+    def _is_prompt_in_input(self) -> bool:
+        structured = self.input
+        return structured is not None and (self.prompt == self.input_json or inputs.holds(structured, self.prompt))
+
 
 class StoredExample(Protocol):
     """A `Row`, or anything else with its fields."""

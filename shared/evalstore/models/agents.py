@@ -39,6 +39,8 @@ class AgentSpec(Model):
     """Further HTTP headers. In a value, the name of an `EVAL_AGENT_KEY_*` variable stands for the key that it holds."""
     parameters: dict[str, Any] = Field(default_factory=dict, exclude_if=operator.not_)
     """For `openai`, further fields of each request, such as `temperature`."""
+    requests_per_minute: float | None = Field(None, ge=1, le=10**9, exclude_if=operator.not_)
+    """The most questions that runs ask it in a minute, all runs and workers together."""
     description: str | None = None
     instructions: str | None = None
     """For `openai`, also the system message."""
@@ -104,8 +106,8 @@ class Agent(AgentSpec):
 class Usage(Model):
     """Tokens, as the agent's endpoint counted them. Reasoning is part of the output."""
 
-    input_tokens: int
-    output_tokens: int
+    input_tokens: int = Field(ge=0, le=10**15)
+    output_tokens: int = Field(ge=0, le=10**15)
 
 
 class AgentRequest(Request):

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from evalstore.models.base import Model
 from evalstore.models.generations import GenerationStatus
-from evalstore.models.runs import Difference, Evaluator, RunStatus, ScoreSummary
+from evalstore.models.runs import Difference, RunStatus, ScoreSummary
 
 
 class Event(Model):
@@ -109,7 +109,7 @@ class RunFinished(_RunEvent):
     total: int
     succeeded: int
     failed: int
-    scores: dict[Evaluator, ScoreSummary]
+    scores: dict[str, ScoreSummary]
     regressed: bool
     error_code: str | None
 
@@ -119,7 +119,7 @@ class RunRegressed(_RunEvent):
 
     type = "evalstore.run.regressed"
 
-    differences: dict[Evaluator, Difference]
+    differences: dict[str, Difference]
 
 
 EVENTS: tuple[type[Event], ...] = (

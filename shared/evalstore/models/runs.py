@@ -1,39 +1,27 @@
-import operator
+"""A run sends each selected example to an agent, and scores the responses."""
+
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Any, Final, Literal, Self
+from typing import Annotated, Any, Final, Literal
 from uuid import UUID
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field
 
 from evalstore.models.agents import Usage
-from evalstore.models.artifacts import Artifact
 from evalstore.models.base import MAX_PAGE_SIZE, ConditionalWrite, Model, NonBlank, PageRequest, Request
-from evalstore.models.examples import ToolCall
+from evalstore.models.evaluators import Evaluator, EvaluatorName, Evaluators, Rubric
 from evalstore.models.generations import JobError
 from evalstore.models.selection import Selection
+from evalstore.models.trials import MOST_REPEATS
 
-Evaluator = Literal[
-    "exact_match",
-    "contains",
-    "levenshtein",
-    "rouge",
-    "valid_json",
-    "json_diff",
-    "number",
-    "regex",
-    "choice",
-    "tool_calls",
-    "assertions",
-    "llm_judge",
-]
-JUDGE: Evaluator = "llm_judge"
 ANY_EVALUATOR: Final = "*"
-KEPT_CHARACTERS = 1_000_000
-TRANSCRIPT_CHARACTERS = 500_000
 
 _Share = Annotated[float, Field(ge=0, le=1)]
 _Label = Annotated[str, Field(min_length=1, max_length=250, pattern=r"^[^\x00-\x1f]*$")]
+
+
+def _is_none(value: object) -> bool:
+    return value is None
 
 
 class RunStatus(StrEnum):
@@ -56,8 +44,18 @@ class RunStatus(StrEnum):
 
 class ScoreSummary(Model):
     mean: float | None
-    """Over the scored trials, with each failure of the agent as zero. Null if none was scored."""
+    """Over the scored examples, each of which has the mean of its trials. A failure of the agent counts as zero."""
+    low: float | None = None
+    """The lower end of the mean's 95% confidence interval."""
+    high: float | None = None
+    pass_at_k: float | None = Field(None, exclude_if=_is_none)
+    """With repeats, the share of the examples that passed in any trial. Only those with every trial scored count."""
+    pass_hat_k: float | None = Field(None, exclude_if=_is_none)
+    """Likewise, the share that passed in all trials."""
+    examples: int = 0
+    """How many have a score."""
     scored: int
+    """How many trials have one."""
     skipped: int
     """Trials whose example has no reference for this evaluator."""
     errors: int
@@ -83,19 +81,26 @@ class Difference(Model):
 
 
 class Alert(Model):
-    evaluators: list[Evaluator]
+    evaluators: list[str]
     """Those whose scores dropped significantly."""
 
 
 class Gates(Request):
     """What a run must meet. One that does not is never a baseline, unless it is accepted."""
 
-    fail_under: dict[Evaluator | Literal["*"], _Share] = Field(default_factory=dict)
+    fail_under: dict[EvaluatorName | Literal["*"], _Share] = Field(default_factory=dict)
     """The least mean for each evaluator. The one under `*` is for all that have none of their own."""
     fail_on_regression: bool = False
     """Fail if a score dropped significantly, or if too little could be compared with earlier runs."""
     max_errors: _Share = 0.05
     """The largest share of trials that may go unmeasured, and that any one evaluator may fail to score."""
+
+
+class Percentiles(Model):
+    p50: float
+    p90: float
+    p95: float
+    p99: float
 
 
 class Run(Model):
@@ -107,9 +112,21 @@ class Run(Model):
     version: int
     selection: dict[str, Any]
     target_agent: str
-    evaluators: list[Evaluator]
+    external: bool = False
+    model: str | None = None
+    """Like `instructions` and `parameters`, as the agent was registered when the run started."""
+    instructions: str | None = None
+    parameters: dict[str, Any] = Field(default_factory=dict)
+    evaluators: list[str]
+    """Their names."""
+    definitions: list[Evaluator] = Field(default_factory=list)
     judge_agent: str | None
+    """The judge of the first evaluator that has one."""
     rubric: str | None
+    """The rubric of the first evaluator that has one."""
+    repeats: int = 1
+    shuffle_choices: bool = False
+    seed: int = 0
     concurrency: int
     timeout: float
     total: int
@@ -118,10 +135,18 @@ class Run(Model):
     failed: int
     unmeasured: int = 0
     """Those of the failed trials that have no score, and so say nothing about the agent."""
-    scores: dict[Evaluator, ScoreSummary]
+    scores: dict[str, ScoreSummary]
+    warnings: list[str] = Field(default_factory=list)
+    """A sentence for each evaluator that plainly does not fit the examples' references."""
+    usage: Usage | None = None
+    """The tokens of the agent under test, over all trials."""
+    cost: float | None = None
+    """Of those tokens, in US dollars at the model's list price, where that is known."""
+    latency_ms: Percentiles | None = None
+    """Of the measured trials, once the run has ended."""
     baseline: UUID | None
     """The run that this one is compared with. A default one is chosen when this one completes."""
-    differences: dict[Evaluator, Difference]
+    differences: dict[str, Difference]
     alert: Alert | None
     has_open_alert: bool = False
     """True until the alert is accepted or dismissed, or a later run recovers or takes it over."""
@@ -142,83 +167,44 @@ class Run(Model):
     finished_at: datetime | None
 
 
-class TrialArtifact(Artifact):
-    available: bool
-    """False once the file is destroyed."""
-
-
-class TranscriptMessage(Model):
-    role: str
-    content: str
-    tool_calls: list[ToolCall] = Field(default_factory=list, exclude_if=operator.not_)
-    truncated: bool = Field(False, exclude_if=operator.not_)
-    """True if the message was cut to its equal share of a transcript's 500,000 characters."""
-
-
-class Trial(Model):
-    """One example's turn in a run, once it has ended."""
-
-    example_id: UUID
-    sequence_number: int
-    key: str | None
-    prompt: str
-    expected_response: str | None
-    status: Literal["succeeded", "failed"]
-    response: str | None
-    """The answer to the first prompt."""
-    measured: bool = True
-    """False if the trial failed and has no score."""
-    reasoning: str | None = None
-    """What the agent thought before it answered. It is not scored."""
-    usage: Usage | None = None
-    cut_off: bool = False
-    """True if the answer ended at the model's limit on tokens."""
-    refused: bool = False
-    response_truncated: bool
-    """True if only the first 1,000,000 characters are kept. The heuristics scored all of it."""
-    tool_calls: list[ToolCall] = Field(default_factory=list)
-    """The calls in the answer to the first prompt."""
-    transcript: list[TranscriptMessage] = Field(default_factory=list)
-    """The whole conversation, with each follow-up and its answer."""
-    latency_ms: float | None
-    error: JobError | None
-    """Why the trial failed."""
-    scores: dict[Evaluator, float | None]
-    score_errors: dict[Evaluator, JobError]
-    judge_reason: str | None
-    input_artifact: TrialArtifact | None
-    expected_artifact: TrialArtifact | None
-
-
 class WorseExample(Model):
     example_id: UUID
     sequence_number: int
     prompt: str
     """Its first 200 characters."""
-    baseline_scores: dict[Evaluator, float]
-    scores: dict[Evaluator, float]
+    baseline_scores: dict[str, float]
+    scores: dict[str, float]
     """Only those that dropped."""
 
 
 class Comparison(Model):
     run_id: UUID
     baseline: UUID
-    differences: dict[Evaluator, Difference]
+    differences: dict[str, Difference]
     """An evaluator without pairs is left out."""
     regressed: bool
     worse_examples: list[WorseExample]
     """The largest drops first."""
 
 
-class StartRun(Selection, ConditionalWrite):
+class _Scoring(Request):
+    judge_agent: NonBlank | None = None
+    """The registered agent that scores for each `llm_judge` or assertion that names no judge of its own."""
+    rubric: Rubric | None = None
+    """What to look for, for each `llm_judge` that has no rubric of its own."""
+
+
+class StartRun(Selection, ConditionalWrite, _Scoring):
     dataset_id: UUID
     target_agent: NonBlank
-    evaluators: list[Evaluator] | None = Field(None, min_length=1)
+    evaluators: Evaluators | None = None
     """By default, those of `choice`, `tool_calls`, `assertions` and `exact_match` that fit the selected examples."""
-    judge_agent: NonBlank | None = None
-    """The registered agent that scores for `llm_judge`, as an evaluator or in an assertion."""
-    rubric: NonBlank | None = Field(None, max_length=20_000)
-    """What the judge is to look for."""
+    repeats: int = Field(1, ge=1, le=MOST_REPEATS)
+    """Trials for each example."""
+    shuffle_choices: bool = False
+    """Give each trial its example's choices in another order."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    """Decides those orders."""
     baseline: UUID | None = None
     """A completed run to compare with. By default, the latest like this one that earned it on the base branch."""
     labels: dict[_Label, _Label] = Field(default_factory=dict, max_length=50)
@@ -230,26 +216,13 @@ class StartRun(Selection, ConditionalWrite):
     """The most trials at once."""
     # The agent's turn and the judge's must fit in the 30 minutes that RabbitMQ lets a worker hold a message.
     timeout: float = Field(180, gt=0, le=600)
-    """Seconds for the agent to answer all turns of an example, and again for the judge."""
+    """Seconds for the agent to answer all turns of an example, and again for the judges."""
+    external: bool = False
+    """True if the caller executes the trials and posts their results. `targetAgent` is then any name."""
+    model: NonBlank | None = Field(None, max_length=250)
+    """For an external run, the model that the agent uses, by which its tokens are priced."""
     wait: bool = False
     """Answer once the run has ended."""
-
-    @field_validator("evaluators")
-    @classmethod
-    def _drop_repeats(cls, evaluators: list[Evaluator] | None) -> list[Evaluator] | None:
-        return evaluators and list(dict.fromkeys(evaluators))
-
-    @model_validator(mode="after")
-    def _check_judge(self) -> Self:
-        named = self.evaluators or []
-        if JUDGE in named and not self.judge_agent:
-            raise ValueError("llm_judge needs a judgeAgent")
-        may_ask_judge = not named or "assertions" in named
-        if JUDGE not in named and (self.rubric or (self.judge_agent and not may_ask_judge)):
-            raise ValueError("judgeAgent and rubric are for llm_judge, which is not among the evaluators")
-        if self.judge_agent == self.target_agent:
-            raise ValueError("judgeAgent must not be the agent under test, since a judge sees the expected responses")
-        return self
 
 
 class RunRequest(Request):
@@ -259,6 +232,11 @@ class RunRequest(Request):
 class GetRun(RunRequest):
     wait: bool = False
     """Answer once the run has ended."""
+
+
+class RescoreRun(GetRun, _Scoring):
+    evaluators: Evaluators
+    """Those to add to the run."""
 
 
 class ListRuns(PageRequest):

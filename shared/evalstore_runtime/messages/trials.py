@@ -1,44 +1,41 @@
-"""How the API and the worker share a run. The API owns the job; the worker holds one trial at a time."""
+"""How the API and the workers share a run.
 
-from typing import ClassVar, Generic, Literal, TypeVar
-from uuid import UUID, uuid4
+The API owns the run, and queues a message for each of its slots. The worker that takes one does trial after trial in
+it, until the API has no more or wants the slot back.
+"""
+
+from typing import ClassVar, Literal
+from uuid import UUID
 
 from pydantic import Field
 
+from evalstore.evaluation.output import Output
+from evalstore.evaluation.scoring import References
 from evalstore.evaluation.task import Task
-from evalstore.models.agents import Agent, Usage
+from evalstore.models.agents import Agent
 from evalstore.models.artifacts import ArtifactRole
 from evalstore.models.base import Model
-from evalstore.models.examples import Assertion, FollowUp, ToolCall
+from evalstore.models.evaluators import Evaluator
 from evalstore.models.generations import JobError
-from evalstore.models.runs import Evaluator, TranscriptMessage
+from evalstore.models.trials import TrialResult
 from evalstore_runtime.amqp.broker import MAX_MESSAGE_BYTES
 from evalstore_runtime.amqp.rpc import Done, Reply, Rpc
 from evalstore_runtime.amqp.work import Work
 from evalstore_runtime.messages.artifacts import Grant, StagedCopy
 
-Value = TypeVar("Value")
-
 BUNDLE_CHARACTERS = MAX_MESSAGE_BYTES // 8
 """This much text fits in a message, though JSON may spend six bytes on a character."""
 
 
-class RunTrial(Work):
-    """Holds no example text: the worker asks for its task when it is ready to start."""
+class RunSlot(Work):
+    """Holds no example text: the worker asks for a trial when it is ready to start."""
 
     queue: ClassVar[str] = "evalstore.trials"
 
     run_id: UUID
-    example_id: UUID
+    slot: int
     sending: int
     """Tells a message that the broker delivers again from one that the API sent again."""
-
-
-class Delivery(RunTrial):
-    """One delivery of the message to one worker."""
-
-    id: UUID = Field(default_factory=uuid4)
-    """Tells a worker that asks again, having heard no answer, from one that takes over from a dead one."""
 
 
 class InputFile(Model):
@@ -50,67 +47,68 @@ class InputFile(Model):
 class TrialTask(Model):
     """All that the agent's request is built from. It has no field for expected data or metadata."""
 
-    agent: Agent
+    agent: Agent | None
+    """None if the agent has answered earlier, and the trial is only to be scored."""
     timeout: float
     task: Task
     file: InputFile | None
 
 
-class References(Model):
-    """What a response is scored with. The worker asks for it only after the agent has answered or failed."""
+class Scoring(Model):
+    """What the answers are scored with."""
 
     evaluators: list[Evaluator]
-    judge: Agent | None
-    rubric: str | None
-    expected_response: str | None
-    accepted_responses: list[str]
+    judges: dict[str, Agent]
+    references: References
     has_expected_file: bool
-    expected_tool_calls: list[ToolCall] = Field(default_factory=list)
-    reference_context: list[str] = Field(default_factory=list)
-    assertions: list[Assertion] = Field(default_factory=list)
-    follow_ups: list[FollowUp] = Field(default_factory=list)
 
 
-class TrialResult(Model):
+class OpenTrial(Model):
+    id: UUID
     example_id: UUID
-    response: str | None = None
-    response_truncated: bool = False
-    tool_calls: list[ToolCall] = Field(default_factory=list)
-    transcript: list[TranscriptMessage] = Field(default_factory=list)
-    latency_ms: float | None = None
-    error: JobError | None = None
-    scores: dict[Evaluator, float | None] = Field(default_factory=dict)
-    """Null where the evaluator skipped the example. One that met an error is left out."""
-    score_errors: dict[Evaluator, JobError] = Field(default_factory=dict)
-    judge_reason: str | None = None
-    measured: bool = True
-    """False if nothing was learned about the agent. The error then says why, and there are no scores."""
+    repeat: int
+    refusal: JobError | None = None
+    """Why the trial must end unmeasured. It then has no task or scoring."""
+    task: TrialTask | None = None
+    scoring: Scoring | None = None
+    stored: list[Output] = Field(default_factory=list)
+    """The answers that the agent gave earlier."""
+
+
+class Report(Model):
+    """Asks for a slot's next trial, and gives the result of its last."""
+
+    slot: int
+    sending: int
+    delivery: UUID
+    """Tells a worker that asks again, having heard no answer, from one that takes over from a dead one."""
+    trial_id: UUID | None = None
+    """None in the first report of a delivery."""
+    result: TrialResult | None = None
     setup_fault: bool = False
     """Waiting will not mend the error: a bad key, no credit, an unknown model or an unreachable address."""
     retry_after: float | None = None
     """The agent is throttling. The trial did not happen, and is to be sent again after this many seconds."""
-    reasoning: str | None = None
-    usage: Usage | None = None
-    """The tokens of the agent under test, over all turns."""
-    cut_off: bool = False
-    refused: bool = False
 
 
-class Answer(Model, Generic[Value]):
-    """The API's answer about one trial. If neither field is set, the trial is no longer wanted."""
+class NextTrials(Model):
+    answers: list[OpenTrial | None]
+    """In the order of the reports, and null where the worker is to let go of the slot.
 
-    value: Value | None = None
-    refusal: JobError | None = None
-    """Why the trial must fail."""
+    The reports whose answers did not fit are to be sent again.
+    """
 
 
-class Answers(Model, Generic[Value]):
-    answers: list[Answer[Value]]
-    """In the order of the call's trials. Those that did not fit in the reply are to be asked about again."""
+class StillWanted(Model):
+    answers: list[bool]
+
+
+class Wait(Model):
+    seconds: float
 
 
 class TrialCall(Rpc[Reply]):
-    """A call from a worker to the API about trials of one run."""
+    """A call from a worker to the API about one run."""
 
     queue: ClassVar[str] = "evalstore.api.trials"
 
@@ -118,11 +116,13 @@ class TrialCall(Rpc[Reply]):
 
 
 # Trials that reach the same step together share one call, and so one transaction.
-class StartTrials(TrialCall[Answers[TrialTask]]):
-    trials: list[Delivery]
+class ReportTrials(TrialCall[NextTrials]):
+    """Only the first result of each trial counts."""
+
+    trials: list[Report]
 
 
-class CheckTrials(TrialCall[Answers[Done]]):
+class CheckTrials(TrialCall[StillWanted]):
     """Asked while an agent works, to learn of a cancellation."""
 
     is_poll: ClassVar[bool] = True
@@ -130,27 +130,25 @@ class CheckTrials(TrialCall[Answers[Done]]):
     trials: list[UUID]
 
 
-class GetReferences(TrialCall[Answers[References]]):
-    trials: list[UUID]
+class ReserveRequest(TrialCall[Wait]):
+    """Asked before each question to an agent that has a limit on requests per minute."""
 
-
-class SubmitTrials(TrialCall[Answers[Done]]):
-    """Ends the trials. Only the first result of each counts."""
-
-    trials: list[TrialResult]
+    trial_id: UUID
+    agent: str
+    requests_per_minute: float = Field(gt=0)
 
 
 class GrantFile(TrialCall[Grant]):
     """Raises Gone if the trial has ended."""
 
-    example_id: UUID
+    trial_id: UUID
     role: ArtifactRole
 
 
 class StageInput(TrialCall[StagedCopy]):
     """Raises Gone if the trial has ended, or the file is destroyed."""
 
-    example_id: UUID
+    trial_id: UUID
 
 
 class UnstageInput(TrialCall[Done]):

@@ -16,7 +16,7 @@ from yarl import URL
 from evalstore_api.admin.doctor import StorageAudit
 from evalstore_local.install import installed_servers
 from evalstore_runtime.messages.generations import DraftBatch
-from evalstore_runtime.messages.trials import RunTrial
+from evalstore_runtime.messages.trials import RunSlot
 from tests.support.api_client import PNG, data, error, eventually, unique
 from tests.support.paths import ROOT
 from tests.support.processes import database_closed, free_port
@@ -250,7 +250,7 @@ async def test_the_documented_backup_restores_everything_and_jobs_in_flight_end(
         # The broker is lost as well, with the jobs' messages.
         async with await aio_pika.connect(stack.settings["amqp_url"]) as connection:
             channel = await connection.channel()
-            for queue in (DraftBatch.queue, RunTrial.queue):
+            for queue in (DraftBatch.queue, RunSlot.queue):
                 await (await channel.get_queue(queue)).purge()
 
         await stack.sql(f"create database {new_database}")

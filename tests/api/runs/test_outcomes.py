@@ -4,7 +4,7 @@ import asyncio
 import json
 
 from tests.support.api_client import data, eventually
-from tests.support.runs import adding, finished, run_to_end, start, sums, trials_of
+from tests.support.runs import adding, counts_of, finished, run_to_end, start, sums, trials_of
 from tests.support.scripted_agents import HttpStatus, in_turn, raising, replying
 
 
@@ -14,7 +14,7 @@ async def test_an_unmeasured_trial_has_no_score_and_raises_no_alert(api, agents)
     await run_to_end(api, dataset, agent)
 
     run = await run_to_end(api, dataset, agent, concurrency=1)
-    assert run["scores"]["exact_match"] == {"mean": 1, "scored": 1, "skipped": 0, "errors": 7}
+    assert counts_of(run) == {"mean": 1, "scored": 1, "skipped": 0, "errors": 7}
     assert (run["unmeasured"], run["alert"], run["mayBeBaseline"]) == (7, None, False)
     assert run["gateFailures"] == ["7 of 8 trials were not measured, which is more than 5%."]
     assert [trial["measured"] for trial in await trials_of(api, run)] == [True] + [False] * 7
@@ -48,17 +48,16 @@ async def test_a_throttled_run_sends_nothing_until_the_wait_is_over_and_loses_no
     run = await start(api, await api.dataset(*sums(20)), agent, concurrency=2)
 
     async def all_wait():
-        (row,) = await stack.sql("select open_trials from runs where id = $1", run["id"])
-        return [trial["is_deferred"] for trial in json.loads(row["open_trials"]).values()] == [True, True]
+        slots = await stack.sql("select is_deferred from run_slots where run_id = $1", run["id"])
+        return [slot["is_deferred"] for slot in slots] == [True, True]
 
     await eventually(all_wait)
     assert len(agent.requests) < 20
     # The pause is ended by moving its times into the past.
     await stack.sql(
         """
-        update runs set due_at = now(), pacing = regexp_replace(pacing, '"\\d{4}-', '"2000-', 'g'),
-            open_trials = regexp_replace(open_trials, '"\\d{4}-', '"2000-', 'g')
-        where id = $1
+        with slots as (update run_slots set due_at = now() where run_id = $1)
+        update runs set dispatch = regexp_replace(dispatch, '"\\d{4}-', '"2000-', 'g') where id = $1
         """,
         run["id"],
     )

@@ -11,6 +11,7 @@ from evalstore_artifacts.settings import ArtifactSettings
 from tests.support.api_client import PNG, data, error
 from tests.support.runs import (
     PROTOCOLS,
+    counts_of,
     finished,
     mesh_bucket,
     post_run,
@@ -110,7 +111,7 @@ async def test_a_model_gets_text_as_text_and_images_as_images_and_other_files_fa
     (failed,) = await trials_of(api, run, status="failed")
     assert (failed["error"]["code"], failed["scores"]) == ("EXAMPLE_ARTIFACT_UNDELIVERABLE", {"exact_match": None})
     assert "paper.pdf" in failed["error"]["message"]
-    assert run["scores"]["exact_match"] == {"mean": 1, "scored": 3, "skipped": 0, "errors": 1}
+    assert counts_of(run) == {"mean": 1, "scored": 3, "skipped": 0, "errors": 1}
 
 
 @pytest.mark.parametrize(
@@ -256,4 +257,4 @@ async def test_a_trial_says_when_its_file_was_replaced_under_it(api, agents, exa
     (trial,) = await trials_of(api, await run_to_end(api, {"id": example["datasetId"]}, await agents(replacing)))
 
     assert trial["error"]["code"] == "ARTIFACT_NO_LONGER_AVAILABLE"
-    assert "(version 0) was removed or replaced during this trial" in trial["error"]["message"]
+    assert "(version 0) was removed or replaced since the run began" in trial["error"]["message"]

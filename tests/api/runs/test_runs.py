@@ -12,11 +12,11 @@ import aio_pika
 import pytest
 
 from evalstore_runtime.amqp.work import declare_work_queue
-from evalstore_runtime.messages.trials import RunTrial
+from evalstore_runtime.messages.trials import RunSlot
 from evalstore_worker.app import running
 from evalstore_worker.settings import WorkerSettings
 from tests.support.api_client import data, error, eventually, unique
-from tests.support.runs import PROTOCOLS, adding, finished, post_run, run_to_end, start, sums, trials_of
+from tests.support.runs import PROTOCOLS, adding, counts_of, finished, post_run, run_to_end, start, sums, trials_of
 from tests.support.scripted_agents import HttpStatus, TaskState, drafting, in_turn, raising, replying, stalling
 
 
@@ -38,7 +38,8 @@ async def test_each_example_has_a_trial_in_a_fresh_conversation(api, mesh, agent
 
     run = await finished(api, await start(api, dataset, agent))
     assert (run["status"], run["total"], run["succeeded"], run["version"]) == ("completed", 4, 4, 1)
-    assert run["scores"] == {"exact_match": {"mean": 0.75, "scored": 4, "skipped": 0, "errors": 0}}
+    assert run["evaluators"] == ["exact_match"]
+    assert counts_of(run) == {"mean": 0.75, "scored": 4, "skipped": 0, "errors": 0}
     trials = await trials_of(api, run, pageSize=3)
     assert [trial["exampleId"] for trial in trials] == [example["id"] for example in await api.examples(dataset)]
     assert [(t["response"], t["scores"]["exact_match"]) for t in trials] == [
@@ -80,7 +81,8 @@ async def test_only_a_window_of_trials_is_out_and_progress_shows(stack, api, age
 
     progress = data(await api.get(f"/runs/{run['id']}"))
     assert (progress["status"], progress["succeeded"], progress["total"], len(agent.requests)) == ("running", 2, 60, 5)
-    assert (await stack.sql("select reached from runs where id = $1", run["id"]))[0]["reached"] == 5
+    opened = await stack.sql("select sequence_number from run_slots where run_id = $1 order by 1", run["id"])
+    assert [slot["sequence_number"] for slot in opened] == [3, 4, 5]
     gate.set()
     assert (await finished(api, run))["succeeded"] == len(agent.requests) == 60
 
@@ -91,7 +93,7 @@ async def test_a_failure_of_the_agent_counts_as_zero_and_no_reference_as_nothing
 
     run = await run_to_end(api, dataset, agent, concurrency=1, timeout=0.5, evaluators=["contains", "valid_json"])
     assert (run["status"], run["succeeded"], run["failed"]) == ("completedWithWarnings", 1, 3)
-    assert run["scores"] == {
+    assert {name: counts_of(run, name) for name in run["scores"]} == {
         "contains": {"mean": pytest.approx(1 / 3), "scored": 3, "skipped": 1, "errors": 0},
         "valid_json": {"mean": 0.25, "scored": 4, "skipped": 0, "errors": 0},
     }
@@ -109,7 +111,7 @@ async def test_a_failure_of_the_agent_counts_as_zero_and_no_reference_as_nothing
 async def test_our_own_fault_is_counted_apart_and_not_against_the_agent(api, agents):
     run = await run_to_end(api, await api.dataset(*sums(1)), await agents(adding(), keyEnv="EVAL_AGENT_KEY_UNSET"))
 
-    assert run["scores"]["exact_match"] == {"mean": None, "scored": 0, "skipped": 0, "errors": 1}
+    assert counts_of(run) == {"mean": None, "scored": 0, "skipped": 0, "errors": 1}
     assert (await trials_of(api, run))[0]["error"]["code"] == "WORKER_NOT_SET_UP"
 
 
@@ -146,7 +148,7 @@ async def test_an_unusable_verdict_is_an_error_and_a_failed_agent_is_not_judged(
     asked = {"evaluators": ["llm_judge"], "judgeAgent": judge.name, "concurrency": 1}
 
     run = await run_to_end(api, await api.dataset(*sums(4)), agent, **asked)
-    assert run["scores"]["llm_judge"] == {"mean": 0.5, "scored": 2, "skipped": 0, "errors": 2}
+    assert counts_of(run, "llm_judge") == {"mean": 0.5, "scored": 2, "skipped": 0, "errors": 2}
     vague, locked_out, *_ = await trials_of(api, run)
     assert (vague["status"], vague["scores"], len(judge.requests)) == ("succeeded", {"llm_judge": None}, 3)
     codes = [trial["scoreErrors"]["llm_judge"]["code"] for trial in (vague, locked_out)]
@@ -289,7 +291,7 @@ async def test_a_run_that_no_worker_takes_ends_and_one_whose_messages_are_lost_g
         assert (untaken["status"], untaken["error"]["code"]) == ("failed", "RUN_STALLED")
 
         async with await aio_pika.connect(stack.settings["amqp_url"]) as connection:
-            queue = await declare_work_queue(await connection.channel(), RunTrial.queue)
+            queue = await declare_work_queue(await connection.channel(), RunSlot.queue)
             await queue.purge()
             run = await start(api, dataset, agent)
             for _ in range(3):
@@ -323,7 +325,7 @@ async def test_a_trial_that_takes_down_every_worker_fails_and_the_run_goes_on(cu
             async with stack.without("worker"):
                 pass
 
-        assert (await finished(stack.api, run))["scores"]["exact_match"] == {
+        assert counts_of(await finished(stack.api, run)) == {
             "mean": 1,
             "scored": 1,
             "skipped": 0,

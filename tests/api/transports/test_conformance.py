@@ -11,7 +11,7 @@ from uuid import uuid4
 import aio_pika
 
 from evalstore_runtime.messages.generations import DraftBatch
-from evalstore_runtime.messages.trials import RunTrial
+from evalstore_runtime.messages.trials import RunSlot
 from tests.support.api_client import data
 from tests.support.paths import ROOT
 from tests.support.runs import Agents, adding, run_to_end, sums
@@ -136,5 +136,5 @@ async def drop_waiting_work(stack):
     """The next stack on this vhost should not have to work through it."""
     async with await aio_pika.connect(stack.settings["amqp_url"]) as connection:
         channel = await connection.channel()
-        for work in (DraftBatch, RunTrial):
+        for work in (DraftBatch, RunSlot):
             await (await channel.get_queue(work.queue)).purge()

@@ -1,7 +1,7 @@
 import pytest
 
 from evalstore.evaluation.answers import chosen_letter
-from evalstore.evaluation.turns import score_tool_calls
+from evalstore.evaluation.scoring import score_tool_calls
 from evalstore.evaluators import score
 from evalstore.models.examples import ToolCall
 

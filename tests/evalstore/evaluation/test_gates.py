@@ -11,7 +11,8 @@ from evalstore.models.runs import Difference, Gates, ScoreSummary
 
 def run(*, unmeasured=0, errors=0, skipped=0, pairs=None, **facts):
     scored = 100 - unmeasured - errors - skipped
-    score = ScoreSummary(mean=1 if scored else None, scored=scored, skipped=skipped, errors=unmeasured + errors)
+    counts = {"examples": scored, "scored": scored, "skipped": skipped, "errors": unmeasured + errors}
+    score = ScoreSummary(mean=1 if scored else None, **counts)
     if pairs is not None:
         figures = dict.fromkeys(Difference.model_fields, 0) | {"pairs": pairs}
         facts |= {"shared": ["rouge"], "differences": {"rouge": Difference(**figures)} if pairs else {}}

@@ -1,5 +1,10 @@
 """Every job has ended, in a state that says what happened."""
 
+from collections import defaultdict
+from statistics import fmean
+
+import pytest
+
 _GENERATIONS = """
     select g.*, saved.examples, saved.versions, exists (select from drafts where generation_id = g.id) as has_drafts,
         exists (select from datasets where id = g.dataset_id) as has_dataset
@@ -18,6 +23,8 @@ async def findings(cluster, _):
     for run in await api.everything("/runs"):
         if fault := _fault_of_run(run, await api.everything(f"/runs/{run['id']}/trials")):
             yield f"The {run['status']} run {run['id']} {fault}."
+    for (run_id,) in await cluster.sql("select distinct run_id from run_slots"):
+        yield f"The run {run_id} still has slots."
 
 
 def _fault_of_generation(job):
@@ -40,7 +47,20 @@ def _fault_of_run(run, trials):
         return "has totals that differ from its trials"
     if run["unmeasured"] != sum(not trial["measured"] for trial in trials):
         return "has a count of unmeasured trials that differs from its trials"
+    if len({(trial["exampleId"], trial["repeat"]) for trial in trials}) != len(trials):
+        return "has a trial twice"
+    for name, summary in run["scores"].items():
+        if (summary["mean"], summary["scored"]) != pytest.approx(_mean_and_count(trials, name)):
+            return f"has a mean for {name} that differs from its trials"
     # The load may remove a file that a run was about to use.
     if unexcused := [error for error in errors if error["code"] != "ARTIFACT_NO_LONGER_AVAILABLE"]:
         return f"lost a trial to a passing fault: {unexcused[0]}"
     return None
+
+
+def _mean_and_count(trials, evaluator):
+    by_example = defaultdict(list)
+    for trial in trials:
+        if (score := trial["scores"][evaluator]) is not None:
+            by_example[trial["exampleId"]].append(score)
+    return fmean(map(fmean, by_example.values())) if by_example else None, sum(map(len, by_example.values()))

@@ -1,12 +1,12 @@
 """The dashboard, and the pages of runs, agents and tokens."""
 
 from collections import defaultdict
-from typing import get_args
 
 from aiohttp import web
 
 from evalstore._internal import exact_json
-from evalstore.models.runs import Evaluator, RunStatus
+from evalstore.models.evaluators import BUILT_IN_KINDS, RUBRICS
+from evalstore.models.runs import RunStatus
 from evalstore_api.transports.web.dataset_pages import agents_of, selection_of
 from evalstore_api.transports.web.rendering import redirect
 from evalstore_api.transports.web.visit import Json, Visit, view
@@ -26,7 +26,7 @@ async def list_runs(visit: Visit) -> web.Response:
         page=await visit.page("runs.list", datasetId=visit.asked("dataset"), hasAlert=visit.asked("alerts")),
         datasets=await _datasets_by_id(visit),
         agents=await agents_of(visit),
-        evaluators=get_args(Evaluator),
+        evaluators=[*BUILT_IN_KINDS, *RUBRICS],
         selection=selection_of(visit),
     )
 
@@ -77,10 +77,12 @@ async def _both_opened(visit: Visit, run: Json) -> Json:
 
 
 async def _opened(visit: Visit, run_id: str | None) -> Json | None:
-    if not run_id or not (example_id := visit.asked("example")):
+    """The address names an example, and after a dot any repeat but the first."""
+    example_id, _, repeat = (visit.asked("example") or "").partition(".")
+    if not run_id or not example_id:
         return None
     trials = await visit.every("runs.trials", runId=run_id, exampleId=example_id)
-    return trials[0] if trials else None
+    return next((trial for trial in trials if str(trial["repeat"]) == (repeat or "1")), None)
 
 
 @view("/dashboard/evals")

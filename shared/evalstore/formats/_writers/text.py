@@ -6,7 +6,7 @@ import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
-from typing import Any, ClassVar
+from typing import Any
 
 import msgspec
 
@@ -31,7 +31,7 @@ class Writer(ABC):
     extension: str
     """Without a dot."""
 
-    layout: ClassVar[Sequence[str]] = Row._fields
+    layout: Sequence[str] = Row._fields
     """The columns that rows start with."""
 
     def __init__(self, fields: Sequence[str]) -> None:

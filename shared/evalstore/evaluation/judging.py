@@ -1,17 +1,14 @@
-"""What the agent under test and the judge are asked, and how the judge's verdict is read."""
+"""What a judge is asked, and how its verdict is read."""
 
 import contextlib
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
-from evalstore._internal import exact_json, inputs
-from evalstore.evaluation.task import Task
-from evalstore.models.agents import Agent
-from evalstore_worker.agents.calls import BadReply, Question, QuestionFile, quote
+from evalstore._internal import exact_json
+from evalstore.models.trials import LONGEST_REASON
 
 # The form of the reply is not itself JSON, so a judge that merely echoes this gives no verdict.
 _INSTRUCTIONS = """\
@@ -32,78 +29,62 @@ Reply with one JSON object and nothing else:
 
 {material}"""
 _DEFAULT_RUBRIC = "Grade how correct and complete the response is. Where there are references, go by what they say."
-_SCHEMA = {
+VERDICT_SCHEMA = {
     "type": "object",
     "properties": {"reason": {"type": "string"}, "score": {"type": "number", "minimum": 0, "maximum": 1}},
     "required": ["reason", "score"],
     "additionalProperties": False,
 }
+ADVICE = 'A judge must reply with JSON such as {"reason": "...", "score": 0.5}.'
 _DECODER = json.JSONDecoder(strict=False)
 _OBJECT_START = re.compile(r'\{\s*+"')
 _END_OF_REASONING = re.compile(r".*</(?:think|thinking|reasoning)>", re.DOTALL)
 _FENCE = re.compile(r"\A```\w*\n|```\Z")
 _MOST_OBJECTS = 50
 _LONGEST_REPLY = 200_000
-LONGEST_REASON = 10_000
+# About 25,000 tokens, which leaves most judges room for the rest.
+_FILE_CHARACTERS = 100_000
+
+Material = dict[str, Any]
+"""What a judge is shown, under the names that its instructions explain."""
 
 
-def questions_for(task: Task, file: QuestionFile | None) -> list[Question]:
-    """Each turn's request to the agent under test. They are built from the task alone, which holds no reference."""
-    structured = task.input
-    is_held = structured is not None and (task.prompt == task.input_json or inputs.holds(structured, task.prompt))
-    sections = ["Context:\n" + "\n\n".join(task.passages)] if task.passages else []
-    if task.choices:
-        sections += [task.lettered_choices, "Answer with the letter of the correct choice."]
-    first = Question(
-        # Structured input travels as text, since A2A's data parts would change its numbers and the order of its keys.
-        "\n\n".join(filter(None, (None if is_held else task.prompt, task.input_json))),
-        chat=_chat_of(structured) if is_held else (),
-        appendix="".join(f"\n\n{section}" for section in sections),
-        file=file,
-    )
-    tools = task.tools
-    return [
-        replace(
-            question,
-            tools=tools,
-            result_only=True,
-            may_block=True,
-            is_scored=True,
-            has_follow_up=turn < len(task.follow_ups),
-        )
-        for turn, question in enumerate([first, *map(Question, task.follow_ups)])
-    ]
+class Score(NamedTuple):
+    """A number from 0 to 1, and why it was given."""
+
+    value: float
+    reason: str | None = None
 
 
-def _chat_of(chat: Any) -> list[dict[str, Any]]:
-    """The input's messages, if they are all that it holds."""
-    if isinstance(chat, dict) and chat.keys() == {"messages"}:
-        chat = chat["messages"]
-    is_chat = isinstance(chat, list) and all(isinstance(message, dict) and "role" in message for message in chat)
-    return chat if is_chat else []
-
-
-class JudgeVerdict(NamedTuple):
-    score: float
-    reason: str | None
-
-
-def question_for_judge(material: dict[str, Any], rubric: str | None) -> Question:
+def prompt_for_judge(material: Material, rubric: str | None) -> str:
     # As one line of JSON, nothing in the response can end its quotation and pass for our own words.
     line = re.sub("[\x85\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", exact_json.dumps(material))
     rubric = f"Grade it by this rubric:\n{rubric}" if rubric else _DEFAULT_RUBRIC
-    return Question(_INSTRUCTIONS.format(rubric=rubric, material=line), reply_schema=_SCHEMA)
+    return _INSTRUCTIONS.format(rubric=rubric, material=line)
 
 
-def read_verdict(judge: Agent, reply: str, response: str) -> JudgeVerdict:
-    """Raises BadReply unless the reply gives exactly one score, from 0 to 1."""
+def with_input_file(material: Material, filename: str, media_type: str, text: str | None) -> Material:
+    """Add the agent's input file. `text` is None if it is not text, and the judge is then told that it is not shown."""
+    named = {"filename": filename, "media_type": media_type}
+    if text is None:
+        return {"input_file": named} | not_showing(material, "The input file, which the agent was given.")
+    if len(text) > _FILE_CHARACTERS:
+        material = not_showing(material, f"The input file beyond its first {_FILE_CHARACTERS:,} characters.")
+    return {"input_file": named | {"content": text[:_FILE_CHARACTERS]}} | material
+
+
+def not_showing(material: Material, unseen: str) -> Material:
+    return material | {"not_shown": [*material.get("not_shown", ()), unseen]}
+
+
+def read_verdict(reply: str, response: str) -> Score | None:
+    """None unless the reply gives exactly one score, from 0 to 1."""
     verdicts = list(_verdicts(reply, response)) if len(reply) <= _LONGEST_REPLY else []
     if verdicts:
         score, reason = verdicts[-1]["score"], verdicts[-1].get("reason")
         if type(score) in (int, float) and 0 <= score <= 1 and all(other["score"] == score for other in verdicts):
-            return JudgeVerdict(float(score), reason[:LONGEST_REASON] if isinstance(reason, str) else None)
-    cause = f"gave no single score from 0 to 1{quote(judge, reply) or ' (its reply was empty)'}"
-    raise BadReply(judge, cause, 'A judge must reply with JSON such as {"reason": "...", "score": 0.5}.')
+            return Score(float(score), reason[:LONGEST_REASON] if isinstance(reason, str) else None)
+    return None
 
 
 def _verdicts(reply: str, response: str) -> Iterator[dict[str, Any]]:

@@ -1,0 +1,333 @@
+"""The SQL of the trials that have ended."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from asyncpg import Record
+from pydantic import TypeAdapter
+
+from evalstore._internal.rows import REFERENCE_FIELDS, TASK_FIELDS, Row
+from evalstore.evaluation.statistics import MOST_BLOCKS
+from evalstore.evaluation.tallies import Counted
+from evalstore.models.agents import Usage
+from evalstore.models.generations import JobError
+from evalstore.models.runs import Percentiles
+from evalstore.models.trials import TrialArtifact, TrialResult
+from evalstore_api.core.database import Connection
+from evalstore_api.core.replies import PIECE_BYTES
+from evalstore_api.datasets.queries.revisions import ARTIFACT_COLUMNS
+from evalstore_api.runs.state import RunState
+
+Place = tuple[int, int]
+"""A trial's sequence number and repeat, by which a run's trials are in order."""
+
+JSON_COLUMNS = ("tool_calls", "follow_ups", "transcript", "score_reasons", "score_errors")
+TEXT_COLUMNS = ("response", "reasoning", "error_message")
+_AS_JSON: dict[str, TypeAdapter[Any]] = {
+    name: TypeAdapter(TrialResult.model_fields[name].rebuild_annotation()) for name in JSON_COLUMNS
+}
+_AS_THEY_ARE = (
+    *("example_id", "repeat", "response", "response_truncated", "reasoning", "cut_off", "refused", "latency_ms"),
+)
+_COLUMNS = (
+    *("id", "run_id", "sequence_number", "valid_from", "error_code", "error_message"),
+    *(*Counted._fields[1:], *_AS_THEY_ARE, *JSON_COLUMNS),
+)
+_FOR_TOTALS = f"id, example_id, repeat, error_code is not null as failed, {', '.join(Counted._fields[1:])}"
+_THESE = "unnest($2::uuid[], $3::int[]) as wanted (example_id, repeat)"
+
+# Each of these leads the planner to one index. $1 is the run.
+_IN_ORDER = "run_id = $1 and sequence_number > 0 and (sequence_number, repeat) > ($2, $3::int) and $4::uuid is null"
+_OF_EXAMPLE = "run_id = $1 and (sequence_number + 0, repeat) > ($2, $3::int) and example_id = $4"
+_WITH_STATUS = "($5::bool is null or (error_code is not null) = $5)"
+
+# The running total ends a batch of long texts early. It is read from headers, not from the text.
+_READ = f"""
+    select * from (
+        select {", ".join(f"r.{name}" for name in Row._fields)}, r.input_artifact_id, r.expected_artifact_id,
+            {", ".join(f"t.{name} as trial_{name}" for name in _COLUMNS)}, r.bytes,
+            sum(r.bytes) over (order by t.sequence_number, t.repeat rows unbounded preceding) as bytes_so_far
+        from (
+            select * from trials where {{}} and {_WITH_STATUS} order by sequence_number, repeat offset $6 limit $7
+        ) t,
+        lateral (
+            select *, 2 * revision_bytes(e)
+                + {" + ".join(f"coalesce(octet_length(t.{name}), 0)" for name in (*JSON_COLUMNS, *TEXT_COLUMNS))}
+                as bytes
+            from example_revisions e
+            where example_id = t.example_id and valid_from = t.valid_from limit 1
+        ) r
+    ) batch where bytes_so_far - bytes < $8 order by sequence_number, trial_repeat
+"""
+
+_SEEN = (*TASK_FIELDS, *REFERENCE_FIELDS, *ARTIFACT_COLUMNS.values())
+# Each example counts once, with the mean of its trials. It pairs if the agent and the evaluators saw the same.
+_PAIRS = f"""
+    from (
+        select example_id, sequence_number, valid_from, {{ours}} as scores,
+            row_number() over (order by sequence_number) as position
+        from trials where run_id = $1 and sequence_number > 0 group by sequence_number, example_id, valid_from
+    ) later,
+    lateral (
+        select min(valid_from) as valid_from, {{theirs}} as scores
+        from trials where example_id = later.example_id and run_id = $2
+    ) earlier,
+    lateral (
+        select place - 1 as evaluator, after, before
+        from unnest(later.scores, earlier.scores) with ordinality as shared (after, before, place)
+    ) pair
+    where after + before is not null and (earlier.valid_from = later.valid_from or exists (
+        select from example_revisions a, example_revisions b
+        where a.example_id = later.example_id and a.valid_from = later.valid_from
+            and b.example_id = later.example_id and b.valid_from = earlier.valid_from
+            and ({", ".join(f"a.{name}" for name in _SEEN)})
+                is not distinct from ({", ".join(f"b.{name}" for name in _SEEN)})))
+"""
+
+
+class EndedTrial(NamedTuple):
+    id: UUID
+    sequence_number: int
+    valid_from: int
+    result: TrialResult
+
+
+class StoredScores(NamedTuple):
+    id: UUID
+    counted: Counted
+    reasons: dict[str, str]
+    errors: dict[str, JobError]
+
+
+class StoredTrial(NamedTuple):
+    id: UUID
+    example: Row
+    result: TrialResult
+    cost: float | None
+    input_file: TrialArtifact | None
+    expected_file: TrialArtifact | None
+
+
+async def insert(tx: Connection, run_id: UUID, trials: Sequence[tuple[EndedTrial, Counted]]) -> None:
+    rows = []
+    for (trial_id, sequence_number, valid_from, result), counted in trials:
+        fields = vars(result)
+        error = (result.error.code, result.error.message) if result.error else (None, None)
+        documents = [_stored(name, fields[name]) if fields[name] else None for name in JSON_COLUMNS]
+        answer = map(fields.get, _AS_THEY_ARE)
+        rows.append((trial_id, run_id, sequence_number, valid_from, *error, *counted[1:], *answer, *documents))
+    if rows:
+        await tx.copy_records_to_table("trials", records=rows, columns=_COLUMNS)
+
+
+async def delete(tx: Connection, run_id: UUID, results: Sequence[TrialResult]) -> None:
+    query = "delete from trials where example_id = $1 and run_id = $2 and repeat = $3"
+    if results:
+        await tx.executemany(query, [(result.example_id, run_id, result.repeat) for result in results])
+
+
+async def scores_of(tx: Connection, job: RunState, ids: Collection[UUID]) -> dict[UUID, dict[int, StoredScores]]:
+    """Of the run's trials of these examples, by example and repeat."""
+    found: dict[UUID, dict[int, StoredScores]] = {}
+    rows = await tx.fetch(
+        f"""
+        select t.* from unnest($2::uuid[]) as wanted, lateral (
+            select {_FOR_TOTALS}, score_reasons, score_errors from trials where example_id = wanted and run_id = $1
+            offset 0
+        ) t
+        """,
+        job.id,
+        ids,
+    )
+    for row in rows:
+        notes: list[Any] = [_parsed(name, row[name]) if row[name] else {} for name in ("score_reasons", "score_errors")]
+        found.setdefault(row["example_id"], {})[row["repeat"]] = StoredScores(row["id"], counted_in(job, row), *notes)
+    return found
+
+
+async def set_scores(tx: Connection, run_id: UUID, trials: Sequence[tuple[TrialResult, StoredScores]]) -> None:
+    if not trials:
+        return
+    await tx.executemany(
+        """
+        update trials set scores = $4, skipped = $5, score_reasons = $6, score_errors = $7
+        where example_id = $1 and run_id = $2 and repeat = $3
+        """,
+        [
+            (
+                *(result.example_id, run_id, result.repeat, counted.scores, counted.skipped),
+                _stored("score_reasons", reasons) if reasons else None,
+                _stored("score_errors", errors) if errors else None,
+            )
+            for result, (_, counted, reasons, errors) in trials
+        ],
+    )
+
+
+def counted_in(job: RunState, row: Record) -> Counted:
+    """A trial that ended before an evaluator was added has no place for its score yet."""
+    counted = Counted._make(row[name] for name in Counted._fields)
+    missing = len(job.definitions) - len(counted.scores)
+    return counted._replace(scores=counted.scores + [None] * missing, skipped=counted.skipped + [False] * missing)
+
+
+async def results_of(
+    connection: Connection, job: RunState, trials: Sequence[tuple[UUID, int]]
+) -> dict[tuple[UUID, int], TrialResult]:
+    """Of the trials with these examples and repeats."""
+    if not trials:
+        return {}
+    rows = await connection.fetch(
+        f"""
+        select {", ".join(f"t.{name} as trial_{name}" for name in _COLUMNS)} from {_THESE}, lateral (
+            select * from trials where example_id = wanted.example_id and run_id = $1 and repeat = wanted.repeat limit 1
+        ) t
+        """,
+        job.id,
+        *zip(*trials, strict=True),
+    )
+    return {(result.example_id, result.repeat): result for result in (_result(job, row) for row in rows)}
+
+
+async def read(
+    connection: Connection,
+    job: RunState,
+    *,
+    after: Place,
+    limit: int,
+    skip: int = 0,
+    failed: bool | None = None,
+    example_id: UUID | None = None,
+) -> tuple[list[StoredTrial], bool]:
+    """Trials in order, and whether they fill a piece of a reply."""
+    query = _READ.format(_OF_EXAMPLE if example_id else _IN_ORDER)
+    rows = await connection.fetch(query, job.id, *after, example_id, failed, skip, limit, PIECE_BYTES)
+    files = await files_by_id(connection, [row[column] for row in rows for column in ARTIFACT_COLUMNS.values()])
+    trials = [
+        StoredTrial(
+            *(row["trial_id"], Row._make(row[: len(Row._fields)]), _result(job, row), row["trial_cost"]),
+            *(files.get(row["input_artifact_id"]), files.get(row["expected_artifact_id"])),
+        )
+        for row in rows
+    ]
+    return trials, bool(rows and rows[-1]["bytes_so_far"] >= PIECE_BYTES)
+
+
+async def count_of_example(connection: Connection, run_id: UUID, example_id: UUID, failed: bool | None) -> int:
+    query = """
+        select count(*) from trials
+        where example_id = $2 and run_id = $1 and ($3::bool is null or (error_code is not null) = $3)
+    """
+    count: int = await connection.fetchval(query, run_id, example_id, failed)
+    return count
+
+
+async def latency_of(connection: Connection, run_id: UUID) -> Percentiles | None:
+    cuts = await connection.fetchval(
+        """
+        select percentile_disc(array[0.5, 0.9, 0.95, 0.99]) within group (order by latency_ms)
+        from trials where run_id = $1 and sequence_number > 0 and measured
+        """,
+        run_id,
+    )
+    return Percentiles(**dict(zip(Percentiles.model_fields, cuts, strict=True))) if cuts else None
+
+
+async def files_by_id(connection: Connection, held: Sequence[UUID | None]) -> dict[UUID | None, TrialArtifact]:
+    ids = [artifact_id for artifact_id in held if artifact_id]
+    query = "select *, not destroyed as available from artifacts where id = any($1::uuid[])"
+    return {row["id"]: TrialArtifact(**row) for row in (await connection.fetch(query, ids) if ids else ())}
+
+
+async def delete_of_examples(tx: Connection, example_ids: Collection[UUID]) -> list[Record]:
+    """Returns each trial's `run_id` and `example_id`, and what `counted_in` needs."""
+    query = f"delete from trials where example_id = any($1::uuid[]) returning run_id, {_FOR_TOTALS}"
+    return await tx.fetch(query, example_ids)
+
+
+async def quoting(tx: Connection, run_id: UUID, texts: Sequence[str], as_json: Sequence[str]) -> list[Record]:
+    """The free text of the trials that contain any of `texts`. `as_json` has each as it is spelled inside JSON."""
+    tests = [f"strpos({name}, plain) > 0" for name in TEXT_COLUMNS]
+    tests += [f"strpos({name}, as_json) > 0" for name in JSON_COLUMNS]
+    return await tx.fetch(
+        f"""
+        select example_id, repeat, {", ".join((*JSON_COLUMNS, *TEXT_COLUMNS))} from trials
+        where run_id = $1 and sequence_number > 0 and exists (
+            select from unnest($2::text[], $3::text[]) as wanted (plain, as_json) where {" or ".join(tests)})
+        """,
+        run_id,
+        texts,
+        as_json,
+    )
+
+
+async def set_texts(tx: Connection, run_id: UUID, example_id: UUID, repeat: int, texts: Sequence[str | None]) -> None:
+    """`texts` are the columns that `quoting` gives, in its order."""
+    changes = ", ".join(f"{name} = ${n}" for n, name in enumerate((*JSON_COLUMNS, *TEXT_COLUMNS), 4))
+    query = f"update trials set {changes} where example_id = $1 and run_id = $2 and repeat = $3"
+    await tx.execute(query, example_id, run_id, repeat, *texts)
+
+
+async def paired_sums(connection: Connection, job: RunState, baseline: RunState, shared: list[str]) -> list[Record]:
+    """For each block of examples and each evaluator: the pairs, both runs' sums, and how many fell and rose."""
+    return await connection.fetch(
+        f"""
+        select dense_rank() over (order by position % {MOST_BLOCKS}) - 1, evaluator, count(*), sum(before), sum(after),
+            count(*) filter (where after < before), count(*) filter (where after > before)
+        {_pairs(job, baseline, shared)} group by position % {MOST_BLOCKS}, evaluator
+        """,
+        job.id,
+        baseline.id,
+    )
+
+
+async def worse_pairs(
+    connection: Connection, job: RunState, baseline: RunState, shared: list[str], limit: int
+) -> list[Record]:
+    """The examples whose scores fell the most. Evaluators are given by their places in `shared`."""
+    return await connection.fetch(
+        f"""
+        select worse.*, (
+            select left(prompt, 200) from example_revisions
+            where example_id = worse.example_id and valid_from = worse.valid_from
+        ) as prompt
+        from (
+            select later.example_id, later.sequence_number, later.valid_from, sum(after - before) as change,
+                array_agg(evaluator) as evaluators, array_agg(before) as before, array_agg(after) as after
+            {_pairs(job, baseline, shared)} and after < before group by 1, 2, 3 order by change, 2 limit $3
+        ) worse order by change, sequence_number
+        """,
+        job.id,
+        baseline.id,
+        limit,
+    )
+
+
+def _pairs(job: RunState, baseline: RunState, shared: list[str]) -> str:
+    """What follows `select` to give each pair of scores. $1 is the run and $2 its baseline."""
+
+    def means(run: RunState) -> str:
+        return f"array[{', '.join(f'avg(scores[{run.evaluators.index(name) + 1}])' for name in shared)}]::float8[]"
+
+    return _PAIRS.format(ours=means(job), theirs=means(baseline))
+
+
+def _stored(column: str, value: object) -> str:
+    return _AS_JSON[column].dump_json(value).decode()
+
+
+def _parsed(column: str, stored: str) -> Any:
+    return _AS_JSON[column].validate_json(stored)
+
+
+def _result(job: RunState, row: Record) -> TrialResult:
+    """Its scores are as they were reported: null where the evaluator skipped the example, and absent after an error."""
+    fields = {name: row[f"trial_{name}"] for name in (*_AS_THEY_ARE, "measured")}
+    fields |= {name: _parsed(name, stored) for name in JSON_COLUMNS if (stored := row[f"trial_{name}"])}
+    if row["trial_error_code"]:
+        fields["error"] = JobError(code=row["trial_error_code"], message=row["trial_error_message"])
+    if row["trial_input_tokens"] is not None:
+        fields["usage"] = Usage(input_tokens=row["trial_input_tokens"], output_tokens=row["trial_output_tokens"])
+    given = zip(job.evaluators, row["trial_scores"], row["trial_skipped"], strict=False)
+    return TrialResult(**fields, scores={name: score for name, score, skipped in given if skipped or score is not None})

@@ -1,0 +1,144 @@
+"""What an agent answered, and the record of a conversation, cut to what a result can carry."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from evalstore._internal import exact_json
+from evalstore.evaluation.task import Task
+from evalstore.models.agents import Usage
+from evalstore.models.examples import ToolCall
+from evalstore.models.trials import KEPT_CHARACTERS, TRANSCRIPT_CHARACTERS, LaterAnswer, TranscriptMessage, TrialResult
+
+_OPENING = re.compile(r"^[ \t]*+<(think|thinking|reasoning)>", re.MULTILINE)
+_UNQUOTED_CLOSING = re.compile(r"(?<![`'\"])</think>")
+# Each block costs a pass over the reply.
+_MOST_BLOCKS = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """An agent's answer in one turn."""
+
+    text: str = ""
+    tool_calls: Sequence[ToolCall] = ()
+    usage: Usage | None = None
+    reasoning: str = ""
+    """What the agent thought before it answered. It is kept, and not scored."""
+    cut_off: bool = False
+    refused: bool = False
+
+
+def answer_fields(outputs: Sequence[Output]) -> dict[str, Any]:
+    """The fields of a TrialResult that hold a conversation's answers."""
+    if not outputs:
+        return {}
+    first, *later = outputs
+    counts = [output.usage for output in outputs if output.usage]
+    fields = {
+        "response_truncated": len(first.text) > KEPT_CHARACTERS,
+        "tool_calls": tuple(_fitting(first.tool_calls, TRANSCRIPT_CHARACTERS)),
+        "follow_ups": tuple(_later_answer(output, TRANSCRIPT_CHARACTERS // len(later)) for output in later),
+        "reasoning": storable(joined(*(output.reasoning for output in outputs))[:TRANSCRIPT_CHARACTERS]),
+        "usage": counts and _total(counts),
+        "cut_off": any(output.cut_off for output in outputs),
+        "refused": any(output.refused for output in outputs),
+    }
+    return {"response": first.text[:KEPT_CHARACTERS]} | {name: value for name, value in fields.items() if value}
+
+
+def outputs_of(result: TrialResult) -> list[Output]:
+    """The answers that a result holds, to be scored again."""
+    if result.response is None:
+        return []
+    first = Output(result.response, result.tool_calls, cut_off=result.cut_off, refused=result.refused)
+    return [first, *(Output(later.response, later.tool_calls) for later in result.follow_ups)]
+
+
+def transcript_of(task: Task, outputs: Sequence[Output]) -> list[TranscriptMessage]:
+    """The last question has no answer if the agent failed on it."""
+    said = list(_said(task, outputs))
+    share = TRANSCRIPT_CHARACTERS // len(said)
+    messages = []
+    for role, text, calls in said:
+        kept = _fitting(calls, share)
+        is_cut = len(text) > share or len(kept) < len(calls)
+        messages.append(TranscriptMessage(role=role, content=text[:share], tool_calls=kept, truncated=is_cut))
+    return messages
+
+
+def kept_calls(output: Output) -> list[ToolCall]:
+    return _fitting(output.tool_calls, TRANSCRIPT_CHARACTERS)
+
+
+def storable(text: str) -> str:
+    """Replace each NUL or half of a surrogate pair, which an agent's JSON can spell and PostgreSQL cannot hold."""
+    if not text.isascii():
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text.replace("\0", "\ufffd")
+
+
+def split_reasoning(text: str) -> tuple[str, str]:
+    """The answer, and the reasoning that a model wrote in tags.
+
+    An answer that only mentions a tag, in a line or a code block, is left whole.
+    """
+    answer, thoughts = "", []
+    # Some chat templates end the prompt with the opening tag, so that the reply has only the closing one.
+    closing = _UNQUOTED_CLOSING.search(text)
+    if closing and "<think>" not in (before := text[: closing.start()]) and not _is_in_code(before):
+        thoughts, text = [before], text[closing.end() :]
+    while (opening := _OPENING.search(text)) and not _is_in_code(before := answer + text[: opening.start()]):
+        thought, is_closed, rest = text[opening.end() :].partition(f"</{opening[1]}>")
+        if before.strip() and not is_closed:
+            break
+        answer, text = before, rest
+        thoughts.append(thought)
+        if len(thoughts) == _MOST_BLOCKS:
+            break
+    return ((answer + text).strip() if thoughts else text), joined(*thoughts)
+
+
+def joined(*thoughts: str) -> str:
+    return "\n\n".join(filter(None, map(str.strip, thoughts)))
+
+
+def _is_in_code(before: str) -> bool:
+    return before.count("```") % 2 == 1 or before.lstrip().startswith(('{"', '["', "{\n"))
+
+
+def _total(counts: Sequence[Usage]) -> Usage:
+    if len(counts) == 1:
+        return counts[0]
+    return Usage(
+        input_tokens=sum(count.input_tokens for count in counts),
+        output_tokens=sum(count.output_tokens for count in counts),
+    )
+
+
+def _later_answer(output: Output, room: int) -> LaterAnswer:
+    kept = _fitting(output.tool_calls, room)
+    is_cut = len(output.text) > room or len(kept) < len(output.tool_calls)
+    return LaterAnswer(response=output.text[:room], tool_calls=kept, truncated=is_cut)
+
+
+def _said(task: Task, outputs: Sequence[Output]) -> Iterator[tuple[str, str, Sequence[ToolCall]]]:
+    *earlier, last = task.chat or [{"role": "user", "content": task.question}]
+    for message in earlier:
+        yield str(message["role"]), _text_of(message), ()
+    yield str(last["role"]), _text_of(last) + task.appendix, ()
+    for turn, output in enumerate(outputs):
+        yield "assistant", output.text, output.tool_calls
+        if turn < len(task.follow_ups):
+            yield "user", task.follow_ups[turn], ()
+
+
+def _text_of(message: dict[str, Any]) -> str:
+    said = {name: value for name, value in message.items() if name != "role"}
+    content = said.get("content")
+    return content if isinstance(content, str) and len(said) == 1 else exact_json.dumps(said)
+
+
+def _fitting(calls: Sequence[ToolCall], room: int) -> list[ToolCall]:
+    return [call for call in calls if (room := room - len(call.model_dump_json().encode())) >= 0]
