@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from contextlib import aclosing
 from fnmatch import fnmatchcase
 
+from evalstore._internal.text_files import TextCheck
 from evalstore.errors import ArtifactTypeNotAllowed, ExpectedArtifactNotText
 from evalstore.models.artifacts import ArtifactRole
 from evalstore_artifacts import media_types
 from evalstore_artifacts.bucket import Bucket
 from evalstore_runtime.messages.artifacts import Admit
-from evalstore_runtime.text import TextCheck
 
 _HEAD_BYTES = 8192
 

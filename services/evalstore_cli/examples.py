@@ -11,6 +11,7 @@ from uuid import UUID
 from pydantic.alias_generators import to_snake
 from rich.text import Text
 
+from evalstore._internal import safe_text
 from evalstore._internal.readable import READABLE
 from evalstore._internal.text import stretches
 from evalstore.client import Client, RoleName, VersionName, as_uuid
@@ -19,7 +20,7 @@ from evalstore.models.artifacts import Artifact
 from evalstore.models.datasets import DatasetInfo
 from evalstore.models.examples import Example, used_fields
 from evalstore.models.history import Change
-from evalstore_cli import output, safe_text, wording
+from evalstore_cli import output, wording
 from evalstore_cli.tables import Cell, Column, print_fields, print_table
 
 HOW_TO_NAME = "EXAMPLE is a sequence number, a key or an id. Where that is ambiguous, write number:7 or key:7."

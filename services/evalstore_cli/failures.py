@@ -7,10 +7,10 @@ import click
 from rich.text import Text
 
 from evalstore import errors
+from evalstore._internal.safe_text import one_line
 from evalstore.client import TransportError
 from evalstore_cli import output
 from evalstore_cli.exits import Exit
-from evalstore_cli.safe_text import one_line
 from evalstore_cli.wording import in_flags
 
 _EXITS: dict[Exit, tuple[type[errors.EvalstoreError], ...]] = {

@@ -28,7 +28,7 @@ COMMANDS = {
         "config": ("config", "Plan, apply and pull datasets that are kept in Git."),
     },
     "Evaluation": {
-        "run": ("runs", "Test an agent on a dataset, and gate a CI job."),
+        "run": ("evaluating", "Test an agent or a function on a dataset, and gate a CI job."),
         "runs": ("runs", "List, compare, export and accept runs."),
     },
     "Files": {

@@ -13,9 +13,10 @@ from rich import progress as bars
 from rich.console import Console
 from rich.text import Text
 
+from evalstore._internal import safe_text
 from evalstore.client import Progress
 from evalstore.errors import Conflict
-from evalstore_cli import safe_text, wording
+from evalstore_cli import wording
 from evalstore_cli.wording import in_flags
 
 WANTS_JSON = "evalstore.wants_json"

@@ -9,8 +9,9 @@ from typing import Any
 from rich.cells import cell_len
 from rich.text import Text
 
+from evalstore._internal import safe_text
 from evalstore.client import Listing
-from evalstore_cli import output, safe_text, wording
+from evalstore_cli import output, wording
 
 Cell = str | int | datetime | None
 

@@ -135,3 +135,30 @@ async def test_each_rubric_is_scored_and_a_run_is_retried_and_rescored(api, agen
     digits = json.dumps({"name": "digits", "kind": "regex", "value": "[0-9]"})
     assert "digits\t1.000\t4\t" in (await evalstore("runs", "rescore", run["id"], "-e", digits)).out
     assert "needs a kind" in (await evalstore("runs", "rescore", run["id"], "-e", "bleu", code=2)).err
+
+
+OWN_CODE = """
+def answer(task):
+    print("Thinking")
+    return 2 * int(task.prompt.split()[2])
+
+def is_small(example, output):
+    return int(output.text) < 5
+"""
+
+
+@pytest.mark.parametrize("is_stored", [True, False], ids=["stored", "file"])
+async def test_a_function_is_gated_with_its_own_scorer_and_leaves_reports_for_ci(api, evalstore, tmp_path, is_stored):
+    module = unique("own").replace("-", "_")
+    (tmp_path / f"{module}.py").write_text(OWN_CODE)
+    (tmp_path / "sums.jsonl").write_text("\n".join(map(json.dumps, sums(4))))
+    dataset = (await api.dataset(*sums(4)))["name"] if is_stored else "sums.jsonl"
+    command = ["run", dataset, "--function", f"{module}:answer", "-e", "number", "-e", f"{module}:is_small"]
+    reports = ["--summary", "out/summary.md", "--junit", "out/junit.xml"]
+
+    run = json.loads((await evalstore(*command, *reports, "--fail-under", "is_small=0.9", "--json", code=8)).out)
+    assert {name: score["mean"] for name, score in run["scores"].items()} == {"number": 1, "is_small": 0.5}
+    assert (tmp_path / "out/summary.md").read_text().startswith("### Failed: answer on ")
+    assert 'message="is_small is 0.5, which is under 0.9."' in (tmp_path / "out/junit.xml").read_text()
+    await evalstore(*command, "--fail-under", 0.5)
+    assert "cannot be imported" in (await evalstore("run", dataset, "--function", f"{module}:absent", code=2)).err

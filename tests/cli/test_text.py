@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalstore_cli import safe_text
+from evalstore._internal import safe_text
 from evalstore_cli.commands.files import local_name
 from evalstore_cli.examples import word_diff
 from evalstore_cli.exits import Exit

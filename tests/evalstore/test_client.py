@@ -7,7 +7,7 @@ import pickle
 import numpy as np
 import pytest
 
-from evalstore import AsyncClient, Client, Dataset, Example, errors, load
+from evalstore import AsyncClient, Client, Dataset, Example, Gates, errors, load
 from evalstore.client import GenerationFailed, TimedOut
 from evalstore.client._session import HttpCall
 from evalstore.models.artifacts import ArtifactRole
@@ -97,6 +97,11 @@ def tour(client, tmp_path):
         == client.list_runs("copied")[1]
     )
     assert [trial.prompt for trial in client.list_trials(first)] == ["Ask 2"]
+    assert client.wait_for_run(client.rescore_run(client.retry_run(first), ["rouge"])).evaluators[-1] == "rouge"
+    own = client.start_run("copied", "Own", search="2", external=True, evaluators=["valid_json"])
+    (lacking,) = client.list_open_trials(own)
+    client.add_trials(own, [{"example_id": lacking.example.id, "response": "?", "scores": {"valid_json": 0}}])
+    assert client.set_gates(client.finish_run(own), Gates(fail_under={"*": 1})).gate_failures
     client.export_trials(first, tmp_path / "run.jsonl")
     assert '"prompt":"Ask 2"' in (tmp_path / "run.jsonl").read_text()
 

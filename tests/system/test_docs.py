@@ -2,12 +2,14 @@
 
 A page's listings run in order, as one script that may `await`, in an empty folder and on a stack of its own. That
 stack has the agents "Orchestrator" and "Support", and the dataset "support" with the release "v1". The folder has
-the same examples as support.csv. A listing in any language whose first line is `# file: PATH` is also written there.
+the same examples as support.csv, and docs/examples.
+A listing in any language whose first line is `# file: PATH` is also written there.
 """
 
 import asyncio
 import os
 import re
+import shutil
 import sys
 import textwrap
 from asyncio.subprocess import PIPE, STDOUT
@@ -45,6 +47,7 @@ def script_of(page):
 
 def write_files(page, folder):
     (folder / "support.csv").write_text(SUPPORT)
+    shutil.copytree(ROOT / "docs/examples", folder / "docs/examples")
     for listing in LISTING.finditer(page.read_text()):
         if named := re.match(r"# file: (\S+)\n", content := textwrap.dedent(listing[3])):
             (path := folder / named[1]).parent.mkdir(parents=True, exist_ok=True)
@@ -76,3 +79,6 @@ async def test_every_python_listing_runs(page, custom_stack, tmp_path):
         printed, _ = await process.communicate(script_of(page).encode())
 
     assert process.returncode == 0, printed.decode()
+    if page.name == "README.md":
+        shown = next(listing[3] for listing in LISTING.finditer(page.read_text()) if listing[2] == "text")
+        assert shown in printed.decode()

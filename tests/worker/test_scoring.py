@@ -17,7 +17,16 @@ RUBRIC = "Mind the {braces}."
 
 def test_a_task_has_no_field_for_anything_expected():
     assert set(TrialTask.model_fields) == {"agent", "timeout", "task", "file"}
-    assert set(Task.__slots__) == {"prompt", "input_json", "context", "choices", "tools_json", "follow_ups"}
+    assert Task.__slots__ == (
+        "prompt",
+        "input_json",
+        "context",
+        "choices",
+        "tools_json",
+        "follow_ups",
+        "file",
+        "earlier",
+    )
 
 
 def test_a_response_reaches_the_judge_only_as_quoted_data():

@@ -15,5 +15,9 @@ def id_series() -> Iterator[str]:
     return map(bytes.hex, map(int.to_bytes, count(first | secrets.randbits(61)), repeat(16)))
 
 
+def new_ids() -> Iterator[UUID]:
+    return map(UUID, id_series())
+
+
 def new_id() -> UUID:
     return UUID(next(id_series()))

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from uuid import UUID
 
 from evalstore.evaluation import gates
-from evalstore.models.runs import Difference
+from evalstore.models.runs import Difference, Gates
 from evalstore_api.core.database import Connection
 from evalstore_api.runs import comparison
 from evalstore_api.runs.queries import runs as queries
@@ -52,6 +52,14 @@ async def conclude(tx: Connection, job: RunState) -> None:
         await queries.open_alert(tx, job, job.alert.evaluators)
     elif is_steady:
         await queries.close_alert_on_recovery(tx, job, list(differences))
+
+
+async def apply_gates(tx: Connection, job: RunState, new: Gates) -> None:
+    """Judge a completed run by other gates. Milder ones do not undo a failure of any but the default ones."""
+    has_failed_own = not job.is_sound and job.gates != Gates()
+    job.gates, job.is_sound = new, False
+    await conclude(tx, job)
+    job.is_sound &= not has_failed_own
 
 
 async def _default_baseline(tx: Connection, job: RunState) -> RunState | None:

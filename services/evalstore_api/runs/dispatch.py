@@ -17,6 +17,7 @@ from evalstore_api.core.operation import Services
 from evalstore_api.runs import ending, pacing, staged_copies, trials
 from evalstore_api.runs.queries import selections
 from evalstore_api.runs.queries import slots as queries
+from evalstore_api.runs.queries.selections import Wanted
 from evalstore_api.runs.queries.trials import EndedTrial
 from evalstore_api.runs.state import Dispatch, RunState, Slot
 from evalstore_runtime.messages.trials import Report, RunSlot
@@ -33,6 +34,13 @@ MOST_SETUP_FAULTS = 10
 _TURN = timedelta(seconds=1)
 _ROUNDS = 5
 """How often a slot is sent within EVAL_RUN_STALL_TIMEOUT, if no worker takes it."""
+
+
+async def count_due(connection: Connection, job: RunState, *, asks_agent: bool) -> int:
+    """How many trials a new pass would have."""
+    if not asks_agent and not any(job.totals.tallies[job.evaluators[place]].errors for place in job.built_in_places):
+        return 0
+    return await selections.count_due(connection, job, Wanted((0, 0), job.built_in_places, unmeasured=asks_agent))
 
 
 async def start_pass(services: Services, tx: Connection, job: RunState, due: int, *, asks_agent: bool) -> None:
@@ -162,7 +170,8 @@ async def _next_steps(tx: Connection, job: RunState, held: list[Slot]) -> tuple[
         else:
             (working if slot.trial else empty).append(slot)
 
-    due = await selections.next_due(tx, job, len(empty)) if empty else []
+    wanted = Wanted(dispatch.after, job.built_in_places, unmeasured=dispatch.asks_agent)
+    due = await selections.due(tx, job, wanted, len(empty)) if empty else []
     for slot, trial in zip(empty, due, strict=False):
         slot.trial_id, slot.trial, slot.starts = new_id(), trial, 1
         dispatch.after = trial.sequence_number, trial.repeat

@@ -18,7 +18,7 @@ _ENDINGS = Counter("evalstore_runs", "Runs that ended.", ["status"])
 
 async def complete(services: Services, tx: Connection, job: RunState) -> None:
     """End a run whose trials have all ended, and compare it with its baseline."""
-    job.total = job.totals.ended  # Any others were purged.
+    job.total = job.totals.ended  # A purge may have taken others while the run was stopped.
     await baselines.conclude(tx, job)
     has_warnings = job.totals.failed or any(tally.errors for tally in job.totals.tallies.values())
     await _end(services, tx, job, RunStatus.COMPLETED_WITH_WARNINGS if has_warnings else RunStatus.COMPLETED)

@@ -34,15 +34,16 @@ async def erase_trials(
             for slot in opened:
                 dispatch.clear(job, slot)
             await slots.save(tx, job.id, opened)
-            await runs.save(tx, job)
             run_ids.add(job.id)
+        job.total -= job.repeats * len(await selections.revisions_selected(tx, job, example_ids))
+        await runs.save(tx, job)
     deleted: dict[tuple[UUID, UUID], list[Record]] = {}
     for row in await trials.delete_of_examples(tx, example_ids):
         deleted.setdefault((row["run_id"], row["example_id"]), []).append(row)
     for (run_id, _), rows in deleted.items():
         job = await runs.lock(tx, run_id)
         job.totals.count([trials.counted_in(job, row) for row in rows], job.definitions, job.repeats, times=-1)
-        job.total -= len(rows)
+        job.total -= len(rows) if job.has_ended else 0
         await runs.save(tx, job)
         run_ids.add(run_id)
     return run_ids

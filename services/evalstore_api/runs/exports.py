@@ -6,7 +6,7 @@ from typing import Any
 from evalstore._internal import exact_json
 from evalstore.errors import Conflict
 from evalstore.formats import CsvWriter, JsonLinesWriter, Writer
-from evalstore.models.runs import ExportTrials
+from evalstore.models.runs import ExportTrials, ListTrials
 from evalstore.models.trials import Trial
 from evalstore_api.core.database import Database
 from evalstore_api.runs import trials
@@ -54,19 +54,19 @@ def writer_for(job: RunState, request: ExportTrials) -> Writer:
 
 async def write(database: Database, job: RunState, writer: Writer) -> AsyncGenerator[bytes, None]:
     """A connection is held for one batch at a time, and never while the client reads."""
-    after, has_ended = (0, 0), False
+    after, has_ended, everything = (0, 0), False, ListTrials(run_id=job.id)
 
     async def piece() -> bytes:
         nonlocal after, has_ended
         async with database.connection() as connection:
-            stored, _ = await queries.read(connection, job, after=after, limit=_BATCH_ROWS)
-            if has_ended := not stored:
+            keys = await queries.find(connection, job, everything, after=after, skip=0, limit=_BATCH_ROWS)
+            if has_ended := not keys:
                 if not await runs.exist_for(connection, job.dataset_id):
                     raise Conflict("The dataset was deleted while its run was being read.")
                 return b""
-        batch = [trials.describe(job, trial) for trial in stored]
-        after = batch[-1].sequence_number, batch[-1].repeat
-        return writer.write([list(_cells(trial)) for trial in batch])
+            stored, used = await queries.read(connection, job, keys)
+        after = keys[used - 1].sequence_number, keys[used - 1].repeat
+        return writer.write([list(_cells(trials.describe(job, trial))) for trial in stored])
 
     while not has_ended:
         yield await piece()

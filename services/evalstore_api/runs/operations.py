@@ -1,4 +1,4 @@
-"""Starting, reading, comparing, retrying, rescoring, cancelling and accepting runs, and dismissing their alerts."""
+"""What users can do with runs and their trials."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -8,28 +8,32 @@ from uuid import UUID
 from evalstore.errors import Conflict, Invalid
 from evalstore.models.base import Model, Page, PageMeta
 from evalstore.models.runs import (
+    AddTrials,
     CompareRuns,
     Comparison,
     ExportTrials,
+    Gates,
     GetRun,
+    ListOpenTrials,
     ListRuns,
     ListTrials,
     RescoreRun,
     Run,
     RunRequest,
+    SetGates,
     StartRun,
 )
 from evalstore.models.tokens import Role
-from evalstore.models.trials import Trial
+from evalstore.models.trials import OpenTrial, Trial
 from evalstore_api.core import jobs
 from evalstore_api.core.database import Connection
 from evalstore_api.core.operation import Call, operation
 from evalstore_api.core.paging import Batch, Count, Int32, page_in_pieces, window_of
-from evalstore_api.core.replies import Encoded, FileReply
+from evalstore_api.core.replies import Encoded, FileReply, encode
+from evalstore_api.core.validation import invalid
 from evalstore_api.datasets.locks import locked
-from evalstore_api.runs import comparison, dispatch, ending, exports, setup, trials
+from evalstore_api.runs import baselines, comparison, dispatch, ending, exports, external, setup, trials
 from evalstore_api.runs.queries import runs as queries
-from evalstore_api.runs.queries import selections
 from evalstore_api.runs.queries import trials as trial_queries
 from evalstore_api.runs.state import RunState
 
@@ -53,7 +57,10 @@ async def start_run(call: Call, request: StartRun) -> Run:
     # Locked so that a concurrent delete or purge cannot miss the run.
     async with locked(call, job.dataset_id, request.if_version, even_bundled=True) as (tx, _):
         await queries.insert(tx, job)
-        await dispatch.start_pass(call.services, tx, job, job.total, asks_agent=True)
+        if request.external:
+            external.keep_open(call.services, job)
+        else:
+            await dispatch.start_pass(call.services, tx, job, job.total, asks_agent=True)
         await queries.save(tx, job)
         await call.remember(tx, _RunId(id=job.id))
     return await _read(call, job.id, wait=True) if request.wait else job.describe()
@@ -76,38 +83,65 @@ async def get_run(call: Call, request: GetRun) -> Run:
 
 @operation("runs.trials", "GET /runs/{run_id}/trials", role=Role.READER)
 async def list_trials(call: Call, request: ListTrials) -> Encoded[Page[Trial]]:
-    """List the trials that have ended, in sequence order."""
+    """List the trials that have ended, in sequence order unless they are sorted."""
     window = window_of(request, tuple[Count, Int32])
-    after, failed = window.mark or (0, 0), request.status and request.status == "failed"
+    after, skip = (window.mark, 0) if window.mark and not request.sort else ((0, 0), window.offset)
+    done = 0
 
     async def read(connection: Connection, listed: int) -> Batch:
-        nonlocal after
-        stored, is_full = await trial_queries.read(
-            connection,
-            job,
-            after=after,
-            skip=0 if listed else window.skip,
-            limit=window.size - listed,
-            failed=failed,
-            example_id=request.example_id,
-        )
-        if listed and not is_full:
+        nonlocal done
+        stored, used = await trial_queries.read(connection, job, keys[done:])
+        if listed and len(stored) < used:
             await queries.get(connection, job.id)  # The trials of a deleted dataset must not seem to end here.
-        found = [trials.describe(job, trial) for trial in stored]
-        after = (found[-1].sequence_number, found[-1].repeat) if found else after
-        return Batch(found, not is_full or listed + len(found) == window.size)
+        done += used
+        return Batch([trials.describe(job, trial) for trial in stored], done == len(keys))
 
-    def meta(listed: int) -> PageMeta:
-        has_more = listed and window.offset + listed < count
-        return PageMeta(pagination=window.pagination(count, listed, after if has_more else None))
+    def meta(_: int) -> PageMeta:
+        has_more = keys and window.offset + len(keys) < count
+        mark = (keys[-1].sequence_number, keys[-1].repeat) if has_more else None
+        return PageMeta(pagination=window.pagination(count, len(keys), mark))
 
     async with call.connection() as connection:
         job = await queries.get(connection, request.run_id)
-        count: int = getattr(job.totals, request.status or "ended")
-        if request.example_id:
-            count = await trial_queries.count_of_example(connection, job.id, request.example_id, failed)
+        if request.version is not None:
+            raise invalid("version", "does not apply, since a run has the one version that it started with")
+        if request.evaluator and request.evaluator not in job.evaluators:
+            raise invalid("evaluator", f"is not one of the run's, which are {', '.join(job.evaluators)}")
+        count = await trial_queries.count(connection, job, request)
+        keys = await trial_queries.find(connection, job, request, after=after, skip=skip, limit=window.size)
         first = await read(connection, 0)
     return page_in_pieces(call.services.database, first, read, meta)
+
+
+@operation("runs.open_trials", "GET /runs/{run_id}/open-trials", role=Role.EDITOR, slow=True)
+async def list_open_trials(call: Call, request: ListOpenTrials) -> Encoded[list[OpenTrial]]:
+    """The next trials that an external run lacks, with their examples. The list is empty once there are no more."""
+    if request.shard >= request.shards:
+        raise invalid("shard", f"must be from 0 to {request.shards - 1}, since there are {request.shards} shards")
+    async with call.connection() as connection:
+        job = await queries.get(connection, request.run_id)
+        external.require_external(job)
+        return Encoded(encode({"data": await external.open_trials(connection, job, request)}))
+
+
+@operation("runs.add_trials", "POST /runs/{run_id}/trials", role=Role.EDITOR, replay=_replay)
+async def add_trials(call: Call, request: AddTrials) -> Run:
+    """Store a batch of an external run's results. A trial that is already measured keeps its first result."""
+    async with jobs.locked(call, queries, request.run_id) as (tx, job):
+        await external.add(call.services, tx, job, request.trials)
+        await call.remember(tx, _RunId(id=job.id))
+    return job.describe()
+
+
+@operation("runs.finish", "POST /runs/{run_id}/finish", role=Role.EDITOR, replay=_replay, slow=True)
+async def finish_run(call: Call, request: GetRun) -> Run:
+    """End an external run, once the workers have added any built-in scores. One that is finished stays as it is."""
+    async with jobs.locked(call, queries, request.run_id) as (tx, job):
+        external.require_external(job)
+        if job.due_at:
+            await external.finish(call.services, tx, job)
+        await call.remember(tx, _RunId(id=job.id))
+    return await _read(call, job.id, wait=True) if request.wait else job.describe()
 
 
 @operation("runs.export", "GET /runs/{run_id}/trials/export", role=Role.READER, slow=True)
@@ -145,14 +179,20 @@ async def compare_runs(call: Call, request: CompareRuns) -> Comparison:
 
 @operation("runs.retry", "POST /runs/{run_id}/retry", role=Role.EDITOR, status=202, replay=_replay, slow=True)
 async def retry_run(call: Call, request: GetRun) -> Run:
-    """Run again only what was not measured. A trial that has an answer and lacks a score is only scored."""
+    """Run again only what was not measured. A trial that has an answer and lacks a score is only scored.
+
+    An external run takes results again, until it is finished.
+    """
     async with _reopening(call, request.run_id) as (tx, job):
-        if not job.has_ended:
+        if not (job.has_ended or job.due_at):
             raise Conflict(f"The run {job.id} is still {job.status}. Wait for it to end, or cancel it.")
-        due = await selections.count_due(tx, job, asks_agent=True)
-        if due or not job.status.is_complete:
+        if not job.status.is_complete or any(tally.errors for tally in job.totals.tallies.values()):
             await setup.renew_agents(tx, job)
-            await dispatch.start_pass(call.services, tx, job, due, asks_agent=True)
+            if job.target:
+                due = await dispatch.count_due(tx, job, asks_agent=True)
+                await dispatch.start_pass(call.services, tx, job, due, asks_agent=True)
+            else:
+                external.keep_open(call.services, job)
     return await _read(call, job.id, wait=True) if request.wait else job.describe()
 
 
@@ -162,7 +202,7 @@ async def rescore_run(call: Call, request: RescoreRun) -> Run:
     async with _reopening(call, request.run_id) as (tx, job):
         setup.require_complete(job, "be rescored")
         await setup.add_evaluators(tx, job, request.evaluators, request)
-        due = await selections.count_due(tx, job, asks_agent=False)
+        due = await dispatch.count_due(tx, job, asks_agent=False)
         await dispatch.start_pass(call.services, tx, job, due, asks_agent=False)
     return await _read(call, job.id, wait=True) if request.wait else job.describe()
 
@@ -190,6 +230,18 @@ async def cancel_run(call: Call, request: RunRequest) -> Run:
         stop=lambda tx, job: ending.stop(call.services, tx, job),
         record=lambda job: _RunId(id=job.id),
     )
+    return job.describe()
+
+
+@operation("runs.set_gates", "PUT /runs/{run_id}/gates", role=Role.EDITOR, replay=_replay, slow=True)
+async def set_gates(call: Call, request: SetGates) -> Run:
+    """Judge a completed run by other gates. If it fails one, it is no longer a baseline."""
+    async with jobs.locked(call, queries, request.run_id) as (tx, job):
+        setup.require_complete(job, "be given other gates")
+        setup.require_known_floors(job, request)
+        await baselines.apply_gates(tx, job, Gates(**{name: getattr(request, name) for name in Gates.model_fields}))
+        await queries.save_setup(tx, job)
+        await call.remember(tx, _RunId(id=job.id))
     return job.describe()
 
 

@@ -8,13 +8,13 @@ from evalstore.errors import Conflict, Invalid, MeshBucketNotSet
 from evalstore.evaluation import fit
 from evalstore.models.agents import Agent
 from evalstore.models.evaluators import FUNCTION, MOST_EVALUATORS, Evaluator, distinct, with_judge
-from evalstore.models.runs import ANY_EVALUATOR, RescoreRun, StartRun
+from evalstore.models.runs import ANY_EVALUATOR, Gates, RescoreRun, StartRun
 from evalstore.models.selection import Selection
 from evalstore_api.agents import queries as agents
 from evalstore_api.core.database import Connection
 from evalstore_api.core.ids import new_id
 from evalstore_api.core.operation import Call
-from evalstore_api.core.validation import invalid
+from evalstore_api.core.validation import invalid, require_short
 from evalstore_api.datasets.queries.datasets import Snapshot, snapshot_of
 from evalstore_api.runs import comparison, prices, tasks
 from evalstore_api.runs.queries import runs, selections
@@ -27,6 +27,9 @@ _AS_REQUESTED = (
 
 
 async def new_run(call: Call, connection: Connection, request: StartRun) -> RunState:
+    if request.model and not request.external:
+        raise invalid("model", "is for an external run. A registered agent has its own")
+    require_short("targetAgent", request.target_agent, call.settings)
     snapshot = await snapshot_of(connection, request.dataset_id, request.version)
     target = None if request.external else await _require_agent(connection, request.target_agent)
     examples = await _count_examples(call, connection, snapshot, request, target)
@@ -53,8 +56,7 @@ async def new_run(call: Call, connection: Connection, request: StartRun) -> RunS
     await _set_model(job, target.model if target else request.model)
     evaluators = request.evaluators or await _default_evaluators(connection, snapshot, request)
     await add_evaluators(connection, job, evaluators, request)
-    if unused := sorted(request.gates.fail_under.keys() - {ANY_EVALUATOR, *job.evaluators}):
-        raise invalid("gates", f"has a floor for {', '.join(unused)}, which is not among the evaluators")
+    require_known_floors(job, request.gates)
     if request.baseline:
         require_comparable(job, await runs.get(connection, request.baseline))
     return job
@@ -92,6 +94,11 @@ async def renew_agents(connection: Connection, job: RunState) -> None:
     for name, judge in job.judges.items():
         has_scores = any(job.totals.tallies[each.name].points for each in job.definitions if each.judge_agent == name)
         job.judges[name] = _unchanged(judge, await _require_judge(connection, job, name), has_scores)
+
+
+def require_known_floors(job: RunState, gates: Gates) -> None:
+    if unused := sorted(gates.fail_under.keys() - {ANY_EVALUATOR, *job.evaluators}):
+        raise invalid("gates", f"has a floor for {', '.join(unused)}, which is not among the evaluators")
 
 
 def require_comparable(job: RunState, baseline: RunState) -> None:

@@ -19,7 +19,7 @@ from evalstore_api.runs import trials
 from evalstore_api.runs.queries import trials as queries
 from evalstore_api.runs.state import DueTrial, RunState
 from evalstore_runtime.amqp.broker import MAX_MESSAGE_BYTES
-from evalstore_runtime.messages.trials import BUNDLE_CHARACTERS, InputFile, OpenTrial, Scoring, TrialTask
+from evalstore_runtime.messages.trials import BUNDLE_CHARACTERS, Assignment, InputFile, Scoring, TrialTask
 
 _ENVELOPE_BYTES = 2_000
 _NOT_KEPT = JobError(
@@ -74,7 +74,7 @@ async def materials(connection: Connection, job: RunState, due: Sequence[DueTria
     }
 
 
-def open_trial(job: RunState, trial_id: UUID, due: DueTrial, material: Material, settings: ApiSettings) -> OpenTrial:
+def assignment(job: RunState, trial_id: UUID, due: DueTrial, material: Material, settings: ApiSettings) -> Assignment:
     if refusal := _refusal_of(job, material, settings):
         return refused(trial_id, due, refusal)
     example, stored, file = trials.as_given(job, material.revision.row, due.repeat), material.stored, None
@@ -82,7 +82,7 @@ def open_trial(job: RunState, trial_id: UUID, due: DueTrial, material: Material,
         delivery = preferred_delivery(job.target) if job.target else "inline"
         file = InputFile(filename=attached.filename, mime_type=attached.mime_type, delivery=delivery)
     evaluators = [job.definitions[place] for place in job.built_in_places]
-    trial = OpenTrial(
+    trial = Assignment(
         id=trial_id,
         example_id=due.example_id,
         repeat=due.repeat,
@@ -102,8 +102,8 @@ def open_trial(job: RunState, trial_id: UUID, due: DueTrial, material: Material,
     return trial
 
 
-def refused(trial_id: UUID, due: DueTrial, refusal: JobError) -> OpenTrial:
-    return OpenTrial(id=trial_id, example_id=due.example_id, repeat=due.repeat, refusal=refusal)
+def refused(trial_id: UUID, due: DueTrial, refusal: JobError) -> Assignment:
+    return Assignment(id=trial_id, example_id=due.example_id, repeat=due.repeat, refusal=refusal)
 
 
 def _refusal_of(job: RunState, material: Material, settings: ApiSettings) -> JobError | None:

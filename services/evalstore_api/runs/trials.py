@@ -4,12 +4,10 @@ import asyncio
 from collections.abc import Sequence
 from uuid import UUID
 
-from evalstore._internal import exact_json
 from evalstore._internal.rows import Row
-from evalstore.evaluation.output import outputs_of, transcript_of
+from evalstore.evaluation.output import trial_of
 from evalstore.evaluation.shuffling import shuffled
 from evalstore.evaluation.tallies import Counted
-from evalstore.evaluation.task import task_of
 from evalstore.models.trials import Trial, TrialResult
 from evalstore_api.core.database import Connection
 from evalstore_api.runs import prices
@@ -60,33 +58,9 @@ def as_given(job: RunState, example: Row, repeat: int) -> Row:
 
 
 def describe(job: RunState, stored: StoredTrial) -> Trial:
-    result = stored.result
-    example, outputs = as_given(job, stored.example, result.repeat), outputs_of(result)
-    task, reasons = task_of(example), result.score_reasons or {}
-    was_asked = result.measured or outputs
-    judged = (reasons[each.name] for each in job.definitions if each.may_ask_judge and each.name in reasons)
-    shown = {
-        "id": stored.id,
-        "sequence_number": example.sequence_number,
-        "key": example.key,
-        "tags": exact_json.loads(example.tags or "[]"),
-        "split": example.split,
-        "metadata": exact_json.loads(example.metadata or "{}"),
-        "prompt": example.prompt,
-        "choices": task.choices,
-        "expected_response": example.expected_response,
-        "expected_tool_calls": exact_json.loads(example.expected_tool_calls or "[]"),
-        "status": "failed" if result.error else "succeeded",
-        "cost": stored.cost,
-        "transcript": result.transcript or (transcript_of(task, outputs) if was_asked else []),
-        "scores": {name: result.scores.get(name) for name in job.evaluators},
-        "score_reasons": reasons,
-        "score_errors": result.score_errors or {},
-        "judge_reason": next(judged, None),
-        "input_artifact": stored.input_file,
-        "expected_artifact": stored.expected_file,
-    }
-    return Trial.model_validate(vars(result) | shown)
+    example = as_given(job, stored.example, stored.result.repeat)
+    files = {"input_artifact": stored.input_file, "expected_artifact": stored.expected_file}
+    return trial_of(example, stored.result, job.definitions, id=stored.id, cost=stored.cost, **files)
 
 
 def _has_only_scores(result: TrialResult) -> bool:

@@ -13,16 +13,16 @@ from evalstore_api.core.database import Connection
 from evalstore_api.core.operation import Services
 from evalstore_api.datasets.queries import files
 from evalstore_api.datasets.queries.revisions import ARTIFACT_COLUMNS
-from evalstore_api.runs import dispatch, staged_copies, tasks
+from evalstore_api.runs import dispatch, external, staged_copies, tasks
 from evalstore_api.runs.queries import runs, slots
 from evalstore_api.runs.state import RunState, Slot
 from evalstore_runtime.amqp.rpc import Done, Handlers
 from evalstore_runtime.messages.artifacts import Grant, StagedCopy
 from evalstore_runtime.messages.trials import (
+    Assignment,
     CheckTrials,
     GrantFile,
     NextTrials,
-    OpenTrial,
     ReportTrials,
     ReserveRequest,
     StageInput,
@@ -55,19 +55,19 @@ class RunRpc:
                     slot if (slot := working.get(report.slot)) and slot.delivery == report.delivery else None
                     for report in request.trials
                 ]
-                return NextTrials(answers=await self._open_trials(tx, job, held))
+                return NextTrials(answers=await self._assignments(tx, job, held))
         return NextTrials(answers=[None] * len(request.trials))
 
-    async def _open_trials(self, tx: Connection, job: RunState, held: list[Slot | None]) -> list[OpenTrial | None]:
+    async def _assignments(self, tx: Connection, job: RunState, held: list[Slot | None]) -> list[Assignment | None]:
         held = held[: tasks.fitting_one_reply(job, [slot.trial if slot else None for slot in held])]
         materials = await tasks.materials(tx, job, [slot.trial for slot in held if slot and slot.trial])
 
-        def trial_in(slot: Slot | None) -> OpenTrial | None:
+        def trial_in(slot: Slot | None) -> Assignment | None:
             if not (slot and slot.trial_id and slot.trial):
                 return None
             if slot.starts > dispatch.MOST_STARTS:
                 return tasks.refused(slot.trial_id, slot.trial, dispatch.LOST)
-            return tasks.open_trial(job, slot.trial_id, slot.trial, materials[slot.trial], self.services.settings)
+            return tasks.assignment(job, slot.trial_id, slot.trial, materials[slot.trial], self.services.settings)
 
         return list(map(trial_in, held))
 
@@ -107,6 +107,7 @@ class RunRpc:
 
     async def _chase_overdue(self, run_id: UUID) -> None:
         async with self._locked(run_id) as (tx, job):
+            await external.end_if_abandoned(self.services, tx, job)
             await dispatch.chase_overdue(self.services, tx, job)
 
     def _locked(self, run_id: UUID) -> AbstractAsyncContextManager[tuple[Connection, RunState]]:

@@ -9,11 +9,12 @@ from typing import Any
 import click
 from rich.text import Text
 
+from evalstore._internal import safe_text
 from evalstore.client import Address, Client, TransportError, Unreachable
 from evalstore.errors import Invalid, NotFound, Unavailable
 from evalstore.models.admin import ConnectionState, Diagnosis, MissingObject, StorageReport, WrongQuota
 from evalstore.models.tokens import Role
-from evalstore_cli import output, safe_text
+from evalstore_cli import output
 from evalstore_cli.exits import Exit
 from evalstore_cli.options import connect, json_option, yes_option
 from evalstore_cli.tables import Column, print_fields, print_table

@@ -11,10 +11,11 @@ import click
 from rich.text import Text
 
 from evalstore import config
+from evalstore._internal import safe_text
 from evalstore.client import Client
 from evalstore.config import ConfigInvalid, DatasetStep, Plan, Step
 from evalstore.errors import Invalid, error_from_json
-from evalstore_cli import output, safe_text, wording
+from evalstore_cli import output, wording
 from evalstore_cli.examples import as_text, print_changes, word_diff
 from evalstore_cli.exits import Exit
 from evalstore_cli.options import Action, json_option, yes_option

@@ -5,13 +5,14 @@ from itertools import groupby
 import click
 from pydantic.alias_generators import to_snake
 
+from evalstore._internal import safe_text
 from evalstore.client import Client, Listing, SelectionOptions
 from evalstore.errors import Conflict
 from evalstore.models.datasets import DatasetInfo
 from evalstore.models.examples import Example
 from evalstore.models.history import PurgeReport
 from evalstore.models.insights import Finding
-from evalstore_cli import output, safe_text, wording
+from evalstore_cli import output, wording
 from evalstore_cli.examples import (
     HOW_TO_NAME,
     as_text,

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import click
 
+from evalstore._internal import safe_text
 from evalstore.client import RoleName
 from evalstore.errors import Conflict
 from evalstore.models.artifacts import HeldFiles
-from evalstore_cli import output, safe_text, wording
+from evalstore_cli import output, wording
 from evalstore_cli.examples import HOW_TO_NAME, file_of, find_example, label
 from evalstore_cli.options import connect, json_option, message_option, role_option, version_option
 

@@ -9,9 +9,9 @@ from typing import Any
 from yarl import URL
 
 from evalstore._internal import exact_json
+from evalstore._internal.text_files import TextCheck, decode
 from evalstore.evaluation.output import joined, split_reasoning
 from evalstore.models.agents import Agent, Usage
-from evalstore_runtime.text import TextCheck, decode
 from evalstore_worker.agents import tools
 from evalstore_worker.agents.calls import BadReply, Fault, Question, QuestionFile, Reply, Undeliverable, quote
 from evalstore_worker.agents.http import Origin, Pool, at_path

@@ -19,10 +19,10 @@ from evalstore_runtime.amqp.rpc import Reply, RpcClient
 from evalstore_runtime.messages.artifacts import Grant, StagedCopy
 from evalstore_runtime.messages.trials import (
     BUNDLE_CHARACTERS,
+    Assignment,
     CheckTrials,
     GrantFile,
     InputFile,
-    OpenTrial,
     Report,
     ReportTrials,
     ReserveRequest,
@@ -56,9 +56,9 @@ class TrialApi:
     async def call_once(self, request: TrialCall[Reply]) -> Reply:
         return await self._rpc.call(request, timeout=_CALL_SECONDS)
 
-    async def report(self, run_id: UUID, report: Report) -> OpenTrial | None:
+    async def report(self, run_id: UUID, report: Report) -> Assignment | None:
         """The slot's next trial, or None if the worker is to let go of the slot."""
-        trial: OpenTrial | None = await self._ask(ReportTrials, run_id, report, len(report.model_dump_json()))
+        trial: Assignment | None = await self._ask(ReportTrials, run_id, report, len(report.model_dump_json()))
         return trial
 
     async def until_unwanted(self, run_id: UUID, trial_id: UUID) -> None:

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from evalstore._internal.text_files import as_text, decode
 from evalstore.errors import ArtifactGone
 from evalstore.evaluation import judging
 from evalstore.evaluation.judging import Material, Score
@@ -16,7 +17,6 @@ from evalstore.models.evaluators import Evaluator
 from evalstore.models.generations import JobError
 from evalstore_runtime.messages.trials import InputFile, Scoring, TrialTask
 from evalstore_runtime.subprocesses import forked
-from evalstore_runtime.text import TextCheck, decode
 from evalstore_worker.agents.calls import (
     AgentError,
     BadReply,
@@ -98,7 +98,7 @@ class _Judges:
         if (file := self.input_file) is None:
             return await ask(material)
         content = await self._read_input()
-        text = None if content is None else _as_text(content)
+        text = None if content is None else as_text(content)
         if content is not None and text is None and judge.file_delivery != "uri":
             named = {"filename": file.filename, "media_type": file.mime_type, "attached": True}
             try:
@@ -114,12 +114,6 @@ class _Judges:
             with contextlib.suppress(ArtifactGone):
                 self._content = await self.access.read(ArtifactRole.INPUT)
         return self._content
-
-
-def _as_text(content: bytes) -> str | None:
-    check = TextCheck()
-    check.feed(content, final=True)
-    return None if check.fault else decode(content)
 
 
 class Heuristics:

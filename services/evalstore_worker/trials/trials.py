@@ -18,7 +18,7 @@ from evalstore.models.agents import Agent
 from evalstore.models.generations import JobError
 from evalstore.models.trials import TrialResult
 from evalstore_runtime.amqp.rpc import RpcClient
-from evalstore_runtime.messages.trials import OpenTrial, Report, RunSlot, TrialTask
+from evalstore_runtime.messages.trials import Assignment, Report, RunSlot, TrialTask
 from evalstore_worker.agents.calls import (
     AgentError,
     Fault,
@@ -87,7 +87,7 @@ class Trials:
             report = Report(**slot, trial_id=trial.id, result=result, setup_fault=setup_fault, retry_after=retry_after)
             _TRIALS.labels(result.error.code if result.error else "succeeded").inc()
 
-    async def _execute(self, run_id: UUID, trial: OpenTrial) -> _Outcome:
+    async def _execute(self, run_id: UUID, trial: Assignment) -> _Outcome:
         if not ((task := trial.task) and (scoring := trial.scoring)):
             return _Outcome(_unmeasured(trial.refusal))
         access = TrialAccess(run_id, trial.id, self._api, self._http)

@@ -9,10 +9,9 @@ from uuid import UUID
 from evalstore.client._address import Address
 from evalstore.client._administration import AdministrationMethods
 from evalstore.client._datasets import HistoryMethods, InsightMethods
-from evalstore.client._examples import ArtifactMethods
+from evalstore.client._evaluations import EvaluationMethods
 from evalstore.client._generations import AsyncGenerationJob, GenerationMethods
 from evalstore.client._imports import LoadingMethods
-from evalstore.client._runs import RunMethods
 from evalstore.client._session import RetryPolicy, Session
 from evalstore.client._transport import AsyncTransport, BlockingTransport, Transport, finish
 
@@ -22,11 +21,10 @@ Result = TypeVar("Result")
 
 class AsyncClient(
     LoadingMethods,
-    ArtifactMethods,
+    EvaluationMethods,
     InsightMethods,
     HistoryMethods,
     GenerationMethods,
-    RunMethods,
     AdministrationMethods,
 ):
     """An evalstore server, for asyncio. It takes the arguments of `Client`, and has the same methods."""
@@ -71,6 +69,20 @@ def _blocking(
     @wraps(method)
     def call(self: Any, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         return finish(method(self._twin, *args, **kwargs))
+
+    return call
+
+
+def _on_own_loop(
+    method: Callable[Concatenate[Any, Arguments], Coroutine[Any, Any, Result]],
+) -> Callable[Concatenate[Any, Arguments], Result]:
+    """As `_blocking`, for a method that does several things at once, and so needs an event loop."""
+
+    @wraps(method)
+    def call(self: Any, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        from evalstore.evaluation.runner import run_blocking
+
+        return run_blocking(method(self._twin, *args, **kwargs))
 
     return call
 
@@ -213,12 +225,18 @@ class Client:
     download_draft_file = _blocking(AsyncClient.download_draft_file)
     accept_drafts = _blocking(AsyncClient.accept_drafts)
 
+    evaluate = _on_own_loop(AsyncClient.evaluate)
+    get_evaluation = _blocking(AsyncClient.get_evaluation)
     start_run = _blocking(AsyncClient.start_run)
     list_runs = _blocking(AsyncClient.list_runs)
     get_run = _blocking(AsyncClient.get_run)
     wait_for_run = _blocking(AsyncClient.wait_for_run)
     retry_run = _blocking(AsyncClient.retry_run)
     rescore_run = _blocking(AsyncClient.rescore_run)
+    list_open_trials = _blocking(AsyncClient.list_open_trials)
+    add_trials = _blocking(AsyncClient.add_trials)
+    finish_run = _blocking(AsyncClient.finish_run)
+    set_gates = _blocking(AsyncClient.set_gates)
     cancel_run = _blocking(AsyncClient.cancel_run)
     dismiss_alert = _blocking(AsyncClient.dismiss_alert)
     accept_run = _blocking(AsyncClient.accept_run)

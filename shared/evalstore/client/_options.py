@@ -48,8 +48,8 @@ EvaluatorRef = str | Evaluator | Mapping[str, Any]
 """An evaluator's name, or its definition."""
 
 
-class RunOptions(SelectionOptions, total=False):
-    evaluators: Sequence[EvaluatorRef]
+class EvaluateOptions(SelectionOptions, total=False):
+    model: str | None
     repeats: int
     shuffle_choices: bool
     seed: int
@@ -61,6 +61,19 @@ class RunOptions(SelectionOptions, total=False):
     concurrency: int
     timeout: float
     if_version: int | None
+
+
+class RunOptions(EvaluateOptions, total=False):
+    evaluators: Sequence[EvaluatorRef] | None
+    external: bool
+
+
+class TrialOptions(SelectionOptions, total=False):
+    evaluator: str | None
+    min_score: float | None
+    max_score: float | None
+    has_score: bool | None
+    sort: Literal["score", "-score", "latency", "-latency"] | None
 
 
 class WriteOptions(TypedDict, total=False):

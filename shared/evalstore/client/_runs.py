@@ -1,18 +1,18 @@
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Literal, Unpack
+from typing import Any, Literal, Unpack
 
 from evalstore.client._datasets import DatasetMethods
 from evalstore.client._errors import RunFailed
 from evalstore.client._labels import source_labels
-from evalstore.client._options import DatasetRef, EvaluatorRef, ExampleRef, Ref, RunOptions, id_of
+from evalstore.client._options import DatasetRef, EvaluatorRef, ExampleRef, Ref, RunOptions, TrialOptions, id_of
 from evalstore.client._session import HttpCall, Listing, poll
 from evalstore.client._transfers import Progress, Writable, receiving
 from evalstore.errors import Invalid
-from evalstore.models.runs import Comparison, Run, RunStatus
-from evalstore.models.trials import Trial
+from evalstore.models.runs import Comparison, Gates, Run, RunStatus
+from evalstore.models.trials import OpenTrial, Trial, TrialResult
 
 
 class RunMethods(DatasetMethods):
@@ -23,10 +23,14 @@ class RunMethods(DatasetMethods):
 
         The labels `branch` and `commit` come from CI's variables or from git, unless they are given.
         """
-        options["labels"] = {**source_labels(), **options.get("labels", {})}
+        return await self._session.one(Run, await self._starting(dataset, agent, baseline, options))
+
+    async def _starting(
+        self, dataset: DatasetRef, agent: str, baseline: Ref | None, options: Mapping[str, Any]
+    ) -> HttpCall:
+        fields = {**options, "labels": {**source_labels(), **options.get("labels", {})}}
         compared = None if baseline is None else id_of(baseline)
-        call = await self._about(dataset, "POST /runs", True, target_agent=agent, baseline=compared, **options)
-        return await self._session.one(Run, call)
+        return await self._about(dataset, "POST /runs", True, target_agent=agent, baseline=compared, **fields)
 
     async def list_runs(
         self,
@@ -76,6 +80,26 @@ class RunMethods(DatasetMethods):
         """Stop a run, and keep the trials that have ended. One that has already ended stays as it is."""
         return await self._session.one(Run, _call("POST /runs/{run_id}/cancel", run))
 
+    async def list_open_trials(
+        self, run: Ref, *, after: OpenTrial | None = None, shard: tuple[int, int] = (0, 1)
+    ) -> list[OpenTrial]:
+        """The next trials that an external run lacks. `shard` is a number from 0, and how many shards there are."""
+        place = {"after": after.example.sequence_number, "after_repeat": after.repeat} if after else {}
+        call = _call("GET /runs/{run_id}/open-trials", run, True, shard=shard[0], shards=shard[1], **place)
+        return await self._session.one(list[OpenTrial], call)
+
+    async def add_trials(self, run: Ref, trials: Sequence[TrialResult | Mapping[str, Any]]) -> Run:
+        """Store results of an external run, all or none. A trial that is already measured keeps its first result."""
+        return await self._session.one(Run, _call("POST /runs/{run_id}/trials", run, trials=trials))
+
+    async def finish_run(self, run: Ref) -> Run:
+        """End an external run. It is complete once the workers have added any built-in scores that it lacks."""
+        return await self._session.one(Run, _call("POST /runs/{run_id}/finish", run, True))
+
+    async def set_gates(self, run: Ref, gates: Gates) -> Run:
+        """Judge a completed run by other gates. If it fails one, it is no longer a baseline."""
+        return await self._session.one(Run, _call("PUT /runs/{run_id}/gates", run, True, **dict(gates)))
+
     async def accept_run(self, run: Ref) -> Run:
         """Make a completed run the baseline of the next one like it, and close its alert."""
         return await self._session.one(Run, _call("POST /runs/{run_id}/accept", run))
@@ -91,10 +115,11 @@ class RunMethods(DatasetMethods):
         status: Literal["succeeded", "failed"] | None = None,
         example: ExampleRef | None = None,
         limit: int | None = None,
+        **options: Unpack[TrialOptions],
     ) -> Listing[Trial]:
-        """The trials that have ended, in sequence order."""
+        """The trials that have ended, in sequence order unless they are sorted."""
         example_id = None if example is None else id_of(example)
-        call = _call("GET /runs/{run_id}/trials", run, status=status, example_id=example_id)
+        call = _call("GET /runs/{run_id}/trials", run, status=status, example_id=example_id, **options)
         return await self._session.listing(Trial, call, limit)
 
     async def compare_runs(self, run: Ref, baseline: Ref | None = None, *, limit: int = 100) -> Comparison:

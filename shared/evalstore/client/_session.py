@@ -77,6 +77,8 @@ class HttpCall:
     """True if the server's time grows with the dataset."""
     is_form: bool = False
     file: SourceFile | None = None
+    json: bytes | None = None
+    """A body that is already encoded, in place of the fields that the path leaves."""
     # One key for all attempts is what makes a repeated write safe.
     idempotency_key: str = field(default_factory=lambda: str(uuid.uuid4()))
 
@@ -106,7 +108,7 @@ class HttpCall:
             body["files"] = parts
         elif method in ("POST", "PUT", "PATCH"):
             headers["Content-Type"] = "application/json"
-            body["content"], fields = _json(fields).encode(), {}
+            body["content"], fields = self.json or _json(fields).encode(), {}
         url = address.url + API_PREFIX + path + _query(fields)
         return httpx.Request(method, url, headers=headers, extensions={"timeout": timeout.as_dict()}, **body)
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from evalstore._internal.rows import Row
 from evalstore.models.evaluators import Evaluator
+from evalstore.models.examples import Example, FollowUp
 from evalstore.models.runs import ScoreSummary
 
 SAMPLE_SIZE = 200
@@ -15,6 +16,25 @@ _MOST = 0.8
 _LONGEST_SHORT_ANSWER = 8
 _ENDING_CHARACTERS = 60
 _ENDS_IN_A_NUMBER = re.compile(r"(?:####|(?i:answer(?: is)?:?)|\\boxed\{)\s*\$?-?[\d.,/]+\W*$")
+
+
+def called_for(examples: Sequence[Example]) -> list[str]:
+    """The default kinds whose references any of the examples has. The API asks the same of a selection in SQL."""
+    turns: list[Example | FollowUp] = [*examples, *(turn for example in examples for turn in example.follow_ups)]
+    plain = [example for example in examples if not example.choices]
+    found = {
+        "choice": len(plain) < len(examples),
+        "tool_calls": any(turn.expected_tool_calls for turn in turns),
+        "assertions": any(turn.assertions for turn in turns),
+        "exact_match": any(
+            example.expected_response
+            or example.accepted_responses
+            or example.expected_artifact
+            or any(turn.expected_response for turn in example.follow_ups)
+            for example in plain
+        ),
+    }
+    return [kind for kind, is_found in found.items() if is_found]
 
 
 def default_evaluators(called_for: Collection[str]) -> list[Evaluator]:

@@ -6,10 +6,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalstore._internal import exact_json
-from evalstore.evaluation.task import Task
+from evalstore._internal.rows import Row
+from evalstore.evaluation.task import Task, task_of
 from evalstore.models.agents import Usage
+from evalstore.models.evaluators import Evaluator
 from evalstore.models.examples import ToolCall
-from evalstore.models.trials import KEPT_CHARACTERS, TRANSCRIPT_CHARACTERS, LaterAnswer, TranscriptMessage, TrialResult
+from evalstore.models.trials import (
+    KEPT_CHARACTERS,
+    TRANSCRIPT_CHARACTERS,
+    LaterAnswer,
+    TranscriptMessage,
+    Trial,
+    TrialResult,
+)
 
 _OPENING = re.compile(r"^[ \t]*+<(think|thinking|reasoning)>", re.MULTILINE)
 _UNQUOTED_CLOSING = re.compile(r"(?<![`'\"])</think>")
@@ -66,6 +75,31 @@ def transcript_of(task: Task, outputs: Sequence[Output]) -> list[TranscriptMessa
         is_cut = len(text) > share or len(kept) < len(calls)
         messages.append(TranscriptMessage(role=role, content=text[:share], tool_calls=kept, truncated=is_cut))
     return messages
+
+
+def trial_of(example: Row, result: TrialResult, evaluators: Sequence[Evaluator], **more: Any) -> Trial:
+    """`more` has the fields that neither the example nor the result gives."""
+    task, outputs, reasons = task_of(example), outputs_of(result), result.score_reasons or {}
+    was_asked = result.measured or outputs
+    judged = (reasons[each.name] for each in evaluators if each.may_ask_judge and each.name in reasons)
+    shown = {
+        "sequence_number": example.sequence_number,
+        "key": example.key,
+        "tags": exact_json.loads(example.tags or "[]"),
+        "split": example.split,
+        "metadata": exact_json.loads(example.metadata or "{}"),
+        "prompt": example.prompt,
+        "choices": task.choices,
+        "expected_response": example.expected_response,
+        "expected_tool_calls": exact_json.loads(example.expected_tool_calls or "[]"),
+        "status": "failed" if result.error else "succeeded",
+        "transcript": result.transcript or (transcript_of(task, outputs) if was_asked else []),
+        "scores": {each.name: result.scores.get(each.name) for each in evaluators},
+        "score_reasons": reasons,
+        "score_errors": result.score_errors or {},
+        "judge_reason": next(judged, None),
+    }
+    return Trial.model_validate(vars(result) | shown | more)
 
 
 def kept_calls(output: Output) -> list[ToolCall]:

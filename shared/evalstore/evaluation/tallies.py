@@ -120,6 +120,12 @@ class Totals:
         for evaluator in evaluators:
             self.tallies.setdefault(evaluator.name, Tally(errors=self.ended))
 
+    def add_unmeasured(self, trials: int) -> None:
+        self.failed += trials
+        self.unmeasured += trials
+        for tally in self.tallies.values():
+            tally.errors += trials
+
     def count(self, trials: Sequence[Counted], evaluators: Sequence[Evaluator], repeats: int, times: int = 1) -> None:
         """Add all the trials that one example has so far, or with `times=-1` take them out."""
         for trial in trials:

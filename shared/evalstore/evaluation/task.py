@@ -1,16 +1,29 @@
 """The side of an example that an agent may see."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from evalstore._internal import exact_json, inputs
 from evalstore._internal.choices import letter_of
+from evalstore._internal.text_files import decode
 from evalstore.models.examples import Tool
 
 
 @dataclass(frozen=True, slots=True)
+class TaskFile:
+    filename: str
+    mime_type: str
+    content: bytes = field(repr=False)
+
+    @property
+    def text(self) -> str:
+        """Raises UnicodeDecodeError if the file is not text."""
+        return decode(self.content)
+
+
+@dataclass(frozen=True, slots=True)
 class Task:
-    """All that an agent is given of an example, but for its input file. It has no place for a reference or metadata."""
+    """All that an agent is given of an example. It has no place for a reference or metadata."""
 
     prompt: str
     input_json: str | None
@@ -20,6 +33,36 @@ class Task:
     tools_json: str | None
     follow_ups: list[str]
     """The later prompts. Each is for the agent once it has answered the one before."""
+    file: TaskFile | None = None
+    """The input file, in the caller's own process. A worker delivers it apart."""
+    earlier: list[dict[str, Any]] | None = None
+    """The conversation so far, if the prompt is a follow-up."""
+
+    @property
+    def text(self) -> str:
+        """This turn's whole request as one text: the prompt, with any input, context and choices."""
+        return self.prompt if self.earlier else self.question + self.appendix
+
+    @property
+    def messages(self) -> list[dict[str, Any]]:
+        """The conversation as a chat API takes it, up to and with this turn's request."""
+        if self.earlier:
+            return [*self.earlier, {"role": "user", "content": self.prompt}]
+        messages = self.chat or [{"role": "user", "content": self.question}]
+        if appendix := self.appendix:
+            if not (asked := [message for message in messages if message["role"] == "user"]):
+                return [*messages, {"role": "user", "content": appendix.lstrip()}]
+            content = asked[-1].get("content") or ""
+            has_parts = isinstance(content, list)
+            asked[-1]["content"] = (
+                [*content, {"type": "text", "text": appendix}] if has_parts else f"{content}{appendix}"
+            )
+        return messages
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """The messages before this turn's."""
+        return self.messages[:-1]
 
     @property
     def input(self) -> inputs.StructuredInput | None:

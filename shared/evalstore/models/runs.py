@@ -12,9 +12,10 @@ from evalstore.models.base import MAX_PAGE_SIZE, ConditionalWrite, Model, NonBla
 from evalstore.models.evaluators import Evaluator, EvaluatorName, Evaluators, Rubric
 from evalstore.models.generations import JobError
 from evalstore.models.selection import Selection
-from evalstore.models.trials import MOST_REPEATS
+from evalstore.models.trials import MOST_REPEATS, TrialResult
 
 ANY_EVALUATOR: Final = "*"
+MOST_RESULTS = 10_000
 
 _Share = Annotated[float, Field(ge=0, le=1)]
 _Label = Annotated[str, Field(min_length=1, max_length=250, pattern=r"^[^\x00-\x1f]*$")]
@@ -246,9 +247,36 @@ class ListRuns(PageRequest):
     """Has an open alert."""
 
 
-class ListTrials(PageRequest, RunRequest):
+class ListTrials(Selection, PageRequest, RunRequest):
     status: Literal["succeeded", "failed"] | None = None
     example_id: UUID | None = None
+    evaluator: str | None = None
+    """Whose score `minScore`, `maxScore`, `hasScore` and `sort` go by. By default, the mean of a trial's scores."""
+    min_score: _Share | None = None
+    max_score: _Share | None = None
+    has_score: bool | None = None
+    sort: Literal["score", "-score", "latency", "-latency"] | None = None
+    """Ascending, or with a minus descending. By default, trials are in sequence order."""
+
+
+class ListOpenTrials(RunRequest):
+    after: int = Field(0, ge=0, lt=2**63 - 1)
+    """Only those of examples with a higher sequence number."""
+    after_repeat: int | None = Field(None, ge=0, le=MOST_REPEATS)
+    """Also the later repeats of the example that has the number `after`."""
+    shards: int = Field(1, ge=1, le=10_000)
+    """Divides the examples by the remainder of their sequence numbers."""
+    shard: int = Field(0, ge=0, lt=10_000)
+    limit: int = Field(MAX_PAGE_SIZE, ge=1, le=MAX_PAGE_SIZE)
+
+
+class AddTrials(RunRequest):
+    trials: list[TrialResult] = Field(max_length=MOST_RESULTS)
+    """An empty list only shows that the run is not abandoned."""
+
+
+class SetGates(Gates, RunRequest):
+    pass
 
 
 class ExportTrials(RunRequest):

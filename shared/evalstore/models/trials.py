@@ -9,7 +9,7 @@ from pydantic import Field, field_validator
 from evalstore.models.agents import Usage
 from evalstore.models.artifacts import Artifact
 from evalstore.models.base import Model, Request
-from evalstore.models.examples import ToolCall
+from evalstore.models.examples import Example, ToolCall
 from evalstore.models.generations import JobError
 
 KEPT_CHARACTERS = 1_000_000
@@ -70,6 +70,16 @@ class TrialResult(Request):
     @classmethod
     def _text_as_failure(cls, error: object) -> object:
         return JobError(code="AGENT_FAILED", message=error) if isinstance(error, str) else error
+
+
+class OpenTrial(Model):
+    """A trial that the caller of an external run has yet to report."""
+
+    example: Example
+    """With its choices in this trial's order."""
+    repeat: int
+    stored: TrialResult | None = None
+    """Its result so far, if it has an answer and lacks only a function's score."""
 
 
 class Trial(Model):

@@ -63,7 +63,7 @@ class Scoring(Model):
     has_expected_file: bool
 
 
-class OpenTrial(Model):
+class Assignment(Model):
     id: UUID
     example_id: UUID
     repeat: int
@@ -92,7 +92,7 @@ class Report(Model):
 
 
 class NextTrials(Model):
-    answers: list[OpenTrial | None]
+    answers: list[Assignment | None]
     """In the order of the reports, and null where the worker is to let go of the slot.
 
     The reports whose answers did not fit are to be sent again.

@@ -22,10 +22,10 @@ _AS_JSON: dict[str, TypeAdapter[Any]] = {
 }
 _FIXED = [
     *("dataset_id", "version", "target_agent", "repeats", "shuffle_choices", "seed", "concurrency", "timeout"),
-    *("series", "created_by", "created_at", "names_baseline", "base_branch", "gates"),
+    *("series", "created_by", "created_at", "names_baseline", "base_branch"),
 ]
-# These change only by a retry, a rescore or a purge, and may be long.
-_SETUP = ["selection", "target", "model", "is_priced", "definitions", "judges", "misfits", "labels"]
+# These change only by a retry, a rescore, new gates or a purge, and may be long.
+_SETUP = ["selection", "target", "model", "is_priced", "definitions", "judges", "misfits", "labels", "gates"]
 _PROGRESS = [
     *("status", "total", "totals", "latency_ms", "dispatch", "due_at", "error", "completed_at", "finished_at"),
     *("baseline", "differences", "anchors", "gate_failures", "baseline_since", "is_sound"),

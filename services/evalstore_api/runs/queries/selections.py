@@ -1,12 +1,16 @@
 """The SQL that finds what a run is to do: the examples of its selection, and the trials that it still lacks."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
+from asyncpg import Record
+
 from evalstore._internal.rows import Row
+from evalstore.models.generations import JobError
 from evalstore.models.selection import Selection
 from evalstore_api.core.database import Connection
+from evalstore_api.datasets.queries.revisions import rows_affected
 from evalstore_api.datasets.queries.selections import Conditions, matching_rows
 from evalstore_api.runs.state import DueTrial, RunState
 
@@ -20,11 +24,12 @@ _CALLS_FOR = {
 }
 
 # $3 is the run, $4 its repeats, and $5 and $6 the sequence number and repeat to go on from. A measured trial is due if
-# it lacks a score at one of the places $7, and any other if $8.
+# it lacks a score at one of the places $7, and any other if $8. The examples are in $9 shards, of which $10 is wanted.
 _DUE = """
     from (
         select example_id, sequence_number, valid_from, revision_bytes(example_revisions) as bytes
-        from {rows} and sequence_number >= $5 order by sequence_number
+        from {rows} and sequence_number >= $5 and sequence_number % $9 = $10
+        order by sequence_number
     ) example,
     lateral (
         select wanted::smallint as repeat, measured, scores, skipped,
@@ -40,6 +45,19 @@ _DUE = """
             select from unnest($7::int[]) as place where scores[place + 1] is null and skipped[place + 1] is not true)
         else $8 end
 """
+
+
+class Wanted(NamedTuple):
+    """Which of a run's trials count as due."""
+
+    after: tuple[int, int]
+    """A sequence number and a repeat."""
+    places: Collection[int]
+    """Among the run's evaluators. A measured trial is due if it lacks one of these scores."""
+    unmeasured: bool
+    """Whether a trial is due that is missing or measured nothing."""
+    shards: int = 1
+    shard: int = 0
 
 
 async def count_selected(
@@ -84,9 +102,8 @@ async def first_rows(
     return [Row(None, "", expected, choices=choices) for choices, expected in rows]
 
 
-async def next_due(connection: Connection, job: RunState, limit: int) -> list[DueTrial]:
-    """The trials that come next in the run's pass."""
-    source, parameters = _due(job, job.dispatch.after, job.built_in_places, job.dispatch.asks_agent)
+async def due(connection: Connection, job: RunState, wanted: Wanted, limit: int) -> list[DueTrial]:
+    source, parameters = _due(job, wanted)
     rows = await connection.fetch(
         f"""
         select example_id, repeat, sequence_number, valid_from, bytes + answer_bytes, measured is true {source}
@@ -98,14 +115,47 @@ async def next_due(connection: Connection, job: RunState, limit: int) -> list[Du
     return list(map(DueTrial._make, rows))
 
 
-async def count_due(connection: Connection, job: RunState, *, asks_agent: bool) -> int:
-    source, parameters = _due(job, (0, 0), job.built_in_places, asks_agent)
+async def count_due(connection: Connection, job: RunState, wanted: Wanted) -> int:
+    source, parameters = _due(job, wanted)
     count: int = await connection.fetchval(f"select count(*) {source}", *parameters)
     return count
 
 
-def _due(job: RunState, after: tuple[int, int], places: Collection[int], asks_agent: bool) -> tuple[str, list[Any]]:
-    conditions = Conditions(job.dataset_id, Selection(**job.selection), taken=8)
+async def insert_unreported(tx: Connection, job: RunState, error: JobError) -> int:
+    """Store each trial that is missing as one that measured nothing. Returns how many there were."""
+    source, parameters = _due(job, Wanted((0, 0), places=(), unmeasured=True))
+    code, message = (f"${len(parameters) + n}" for n in (1, 2))
+    status = await tx.execute(
+        f"""
+        insert into trials (
+            example_id, run_id, repeat, sequence_number, valid_from, response_truncated, measured,
+            error_code, error_message, scores, skipped)
+        select example_id, $3, repeat, sequence_number, valid_from, false, false, {code}, {message}, '{{}}', '{{}}'
+        {source} and measured is null
+        """,
+        *(*parameters, error.code, error.message),
+    )
+    return rows_affected(status)
+
+
+async def revisions_selected(connection: Connection, job: RunState, ids: Collection[UUID]) -> dict[UUID, Record]:
+    """The `sequence_number` and `valid_from` of those of the examples that are in the run's selection."""
+    conditions = Conditions(job.dataset_id, Selection(**job.selection), taken=3)
+    rows = await connection.fetch(
+        f"""
+        select example_id, sequence_number, valid_from from unnest($3::uuid[]) as wanted, lateral (
+            select * from example_revisions where example_id = wanted and valid_from <= $2
+            order by valid_from desc limit 1
+        ) example
+        where dataset_id = $1 and valid_to > $2 and {conditions.sql}
+        """,
+        *(job.dataset_id, job.version, ids, *conditions.parameters),
+    )
+    return {row[0]: row for row in rows}
+
+
+def _due(job: RunState, wanted: Wanted) -> tuple[str, list[Any]]:
+    conditions = Conditions(job.dataset_id, Selection(**job.selection), taken=10)
     conditions.use_filter_index &= job.dispatch.is_sparse
-    parameters = [job.dataset_id, job.version, job.id, job.repeats, *after, places, asks_agent, *conditions.parameters]
+    parameters = [job.dataset_id, job.version, job.id, job.repeats, *wanted.after, *wanted[1:], *conditions.parameters]
     return _DUE.format(rows=matching_rows(conditions)), parameters

@@ -12,15 +12,13 @@ from evalstore.evaluation.statistics import MOST_BLOCKS
 from evalstore.evaluation.tallies import Counted
 from evalstore.models.agents import Usage
 from evalstore.models.generations import JobError
-from evalstore.models.runs import Percentiles
+from evalstore.models.runs import ListTrials, Percentiles
 from evalstore.models.trials import TrialArtifact, TrialResult
 from evalstore_api.core.database import Connection
 from evalstore_api.core.replies import PIECE_BYTES
 from evalstore_api.datasets.queries.revisions import ARTIFACT_COLUMNS
+from evalstore_api.datasets.queries.selections import Conditions, matching_rows
 from evalstore_api.runs.state import RunState
-
-Place = tuple[int, int]
-"""A trial's sequence number and repeat, by which a run's trials are in order."""
 
 JSON_COLUMNS = ("tool_calls", "follow_ups", "transcript", "score_reasons", "score_errors")
 TEXT_COLUMNS = ("response", "reasoning", "error_message")
@@ -35,30 +33,27 @@ _COLUMNS = (
     *(*Counted._fields[1:], *_AS_THEY_ARE, *JSON_COLUMNS),
 )
 _FOR_TOTALS = f"id, example_id, repeat, error_code is not null as failed, {', '.join(Counted._fields[1:])}"
-_THESE = "unnest($2::uuid[], $3::int[]) as wanted (example_id, repeat)"
-
-# Each of these leads the planner to one index. $1 is the run.
-_IN_ORDER = "run_id = $1 and sequence_number > 0 and (sequence_number, repeat) > ($2, $3::int) and $4::uuid is null"
-_OF_EXAMPLE = "run_id = $1 and (sequence_number + 0, repeat) > ($2, $3::int) and example_id = $4"
-_WITH_STATUS = "($5::bool is null or (error_code is not null) = $5)"
+# The trials `t` of the run $1 that have the examples $2 and the repeats $3.
+_THESE = """
+    unnest($2::uuid[], $3::int[]) with ordinality as wanted (example_id, repeat, place), lateral (
+        select * from trials where example_id = wanted.example_id and run_id = $1 and repeat = wanted.repeat limit 1
+    ) t
+"""
 
 # The running total ends a batch of long texts early. It is read from headers, not from the text.
 _READ = f"""
     select * from (
         select {", ".join(f"r.{name}" for name in Row._fields)}, r.input_artifact_id, r.expected_artifact_id,
-            {", ".join(f"t.{name} as trial_{name}" for name in _COLUMNS)}, r.bytes,
-            sum(r.bytes) over (order by t.sequence_number, t.repeat rows unbounded preceding) as bytes_so_far
-        from (
-            select * from trials where {{}} and {_WITH_STATUS} order by sequence_number, repeat offset $6 limit $7
-        ) t,
-        lateral (
+            {", ".join(f"t.{name} as trial_{name}" for name in _COLUMNS)}, r.bytes, place,
+            sum(r.bytes) over (order by place rows unbounded preceding) as bytes_so_far
+        from {_THESE}, lateral (
             select *, 2 * revision_bytes(e)
                 + {" + ".join(f"coalesce(octet_length(t.{name}), 0)" for name in (*JSON_COLUMNS, *TEXT_COLUMNS))}
                 as bytes
             from example_revisions e
             where example_id = t.example_id and valid_from = t.valid_from limit 1
         ) r
-    ) batch where bytes_so_far - bytes < $8 order by sequence_number, trial_repeat
+    ) batch where bytes_so_far - bytes < $4 order by place
 """
 
 _SEEN = (*TASK_FIELDS, *REFERENCE_FIELDS, *ARTIFACT_COLUMNS.values())
@@ -84,6 +79,12 @@ _PAIRS = f"""
             and ({", ".join(f"a.{name}" for name in _SEEN)})
                 is not distinct from ({", ".join(f"b.{name}" for name in _SEEN)})))
 """
+
+
+class TrialKey(NamedTuple):
+    example_id: UUID
+    repeat: int
+    sequence_number: int
 
 
 class EndedTrial(NamedTuple):
@@ -178,31 +179,75 @@ async def results_of(
     """Of the trials with these examples and repeats."""
     if not trials:
         return {}
-    rows = await connection.fetch(
-        f"""
-        select {", ".join(f"t.{name} as trial_{name}" for name in _COLUMNS)} from {_THESE}, lateral (
-            select * from trials where example_id = wanted.example_id and run_id = $1 and repeat = wanted.repeat limit 1
-        ) t
-        """,
-        job.id,
-        *zip(*trials, strict=True),
-    )
+    query = f"select {', '.join(f't.{name} as trial_{name}' for name in _COLUMNS)} from {_THESE}"
+    rows = await connection.fetch(query, job.id, *zip(*trials, strict=True))
     return {(result.example_id, result.repeat): result for result in (_result(job, row) for row in rows)}
 
 
-async def read(
-    connection: Connection,
-    job: RunState,
-    *,
-    after: Place,
-    limit: int,
-    skip: int = 0,
-    failed: bool | None = None,
-    example_id: UUID | None = None,
-) -> tuple[list[StoredTrial], bool]:
-    """Trials in order, and whether they fill a piece of a reply."""
-    query = _READ.format(_OF_EXAMPLE if example_id else _IN_ORDER)
-    rows = await connection.fetch(query, job.id, *after, example_id, failed, skip, limit, PIECE_BYTES)
+async def find(
+    connection: Connection, job: RunState, wanted: ListTrials, *, after: tuple[int, int], skip: int, limit: int
+) -> list[TrialKey]:
+    """`after` is a sequence number and a repeat. It suits only a list that is not sorted otherwise."""
+    source, conditions = _matching(job, wanted)
+    order = ""
+    if wanted.sort:
+        key = "latency_ms" if "latency" in wanted.sort else score_of(job, wanted.evaluator)
+        order = f"{key} {'desc' if wanted.sort.startswith('-') else 'asc'} nulls last,"
+    # With an example, the sum keeps the planner to the primary key.
+    number = "sequence_number + 0" if wanted.example_id else "sequence_number"
+    rows = await connection.fetch(
+        f"""
+        select example_id, repeat, sequence_number {source}
+            and ({number}, repeat) > ({conditions.bind(after[0])}, {conditions.bind(after[1])}::int)
+        order by {order} {number}, repeat offset {conditions.bind(skip)} limit {conditions.bind(limit)}
+        """,
+        *(job.dataset_id, job.version, job.id, *conditions.parameters),
+    )
+    return list(map(TrialKey._make, rows))
+
+
+async def count(connection: Connection, job: RunState, wanted: ListTrials) -> int:
+    source, conditions = _matching(job, wanted)
+    if not conditions.parameters:
+        totals: int = getattr(job.totals, wanted.status or "ended")
+        return totals
+    query = f"select count(*) {source}"
+    found: int = await connection.fetchval(query, job.dataset_id, job.version, job.id, *conditions.parameters)
+    return found
+
+
+def score_of(job: RunState, evaluator: str | None) -> str:
+    """A trial's score as SQL: the evaluator's, or else the mean of all that it has."""
+    if evaluator:
+        return f"scores[{job.evaluators.index(evaluator) + 1}]"
+    scores = [f"scores[{place}]" for place, _ in enumerate(job.definitions, 1)]
+    total = " + ".join(f"coalesce({score}, 0)" for score in scores)
+    return f"({total}) / nullif(num_nonnulls({', '.join(scores)}), 0)"
+
+
+def _matching(job: RunState, wanted: ListTrials) -> tuple[str, Conditions]:
+    """What follows `select` to give the trials. $1 is the dataset, $2 the version and $3 the run."""
+    conditions = Conditions(job.dataset_id, wanted, taken=3)
+    tests = ["$1::uuid is not null and $2::int >= 0 and run_id = $3"]
+    # Each of these leads the planner to one index.
+    tests.append(f"example_id = {conditions.bind(wanted.example_id)}" if wanted.example_id else "sequence_number > 0")
+    if wanted.status:
+        tests.append(f"error_code is {'not null' if wanted.status == 'failed' else 'null'}")
+    for bound, comparison in ((wanted.min_score, ">="), (wanted.max_score, "<=")):
+        if bound is not None:
+            tests.append(f"{score_of(job, wanted.evaluator)} {comparison} {conditions.bind(bound)}")
+    if wanted.has_score is not None:
+        tests.append(f"({score_of(job, wanted.evaluator)} is not null) = {conditions.bind(wanted.has_score)}")
+    if not conditions.are_none:
+        # As a subplan, the matches are found once and hashed, whatever the statistics say.
+        tests.append(f"(sequence_number in (select sequence_number from {matching_rows(conditions)})) is true")
+    return f"from trials where {' and '.join(tests)}", conditions
+
+
+async def read(connection: Connection, job: RunState, keys: Sequence[TrialKey]) -> tuple[list[StoredTrial], int]:
+    """The first of these trials, up to a piece of a reply, and how many keys that used. A purged one is left out."""
+    ids, repeats = [key.example_id for key in keys], [key.repeat for key in keys]
+    rows = await connection.fetch(_READ, job.id, ids, repeats, PIECE_BYTES)
     files = await files_by_id(connection, [row[column] for row in rows for column in ARTIFACT_COLUMNS.values()])
     trials = [
         StoredTrial(
@@ -211,16 +256,7 @@ async def read(
         )
         for row in rows
     ]
-    return trials, bool(rows and rows[-1]["bytes_so_far"] >= PIECE_BYTES)
-
-
-async def count_of_example(connection: Connection, run_id: UUID, example_id: UUID, failed: bool | None) -> int:
-    query = """
-        select count(*) from trials
-        where example_id = $2 and run_id = $1 and ($3::bool is null or (error_code is not null) = $3)
-    """
-    count: int = await connection.fetchval(query, run_id, example_id, failed)
-    return count
+    return trials, rows[-1]["place"] if rows and rows[-1]["bytes_so_far"] >= PIECE_BYTES else len(keys)
 
 
 async def latency_of(connection: Connection, run_id: UUID) -> Percentiles | None:

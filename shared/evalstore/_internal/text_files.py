@@ -34,3 +34,10 @@ def decode(content: bytes) -> str:
     """The text of bytes that pass the check."""
     text: str = webencodings.decode(content, "utf-8", errors="strict")[0]
     return text
+
+
+def as_text(content: bytes) -> str | None:
+    """None if the bytes are not text."""
+    check = TextCheck()
+    check.feed(content, final=True)
+    return None if check.fault else decode(content)
