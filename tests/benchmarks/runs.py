@@ -1,15 +1,20 @@
 """Runs against agents that do no work. Each is a process of its own, except the a2a-sdk server and the mesh agent."""
 
 import asyncio
+import json
 import math
 import os
+import sys
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
 
 from tests.benchmarks.harness import median, report, seconds
+from tests.benchmarks.peers.runners import evaluate
+from tests.benchmarks.rows import RARE_TOPIC
 from tests.support.runs import adding, sums
 from tests.support.scripted_agents import a2a_agent, mesh_agent
 from tests.support.scripted_agents.example import example_agent
@@ -105,6 +110,26 @@ async def measure(bench):
 
         large = await bench.filled()
         report(f"Start and cancel a run of {bench.size:,} examples", await median(start_and_cancel) * 1000, "ms")
+    await large_runs(bench, large)
     for label, path in (("Compare two runs", "compare"), ("Export as CSV a run", "trials/export")):
         elapsed = await median(lambda path=path: bench.fetch("GET", f"/runs/{run['id']}/{path}"))
         report(f"{label} of {TRIALS:,} trials", elapsed * 1000, "ms")
+
+
+async def large_runs(bench, dataset):
+    dataset_id = dataset.rpartition("/")[2]
+    for label in ("first", "second"):
+        elapsed, megabytes = await evaluate(bench, sys.executable, "evalstore", dataset_id)
+        report(
+            f"Client.evaluate of {bench.size:,} examples, {label}", bench.size / elapsed, "/s", f"{megabytes:.0f} MB"
+        )
+    (run,) = await bench.data("GET", "/runs", params={"datasetId": dataset_id, "pageSize": 1})
+    for label, path, query in (
+        ("A page of its trials", "trials", {"pageSize": 50}),
+        ("  sorted by score", "trials", {"pageSize": 50, "sort": "score"}),
+        ("  with a low score", "trials", {"pageSize": 50, "maxScore": "0.5"}),
+        ("  of a 1% filter", "trials", {"pageSize": 50, "filter": json.dumps({"topic": RARE_TOPIC})}),
+        ("Compared with the first", "compare", {}),
+    ):
+        reading = partial(bench.fetch, "GET", f"/runs/{run['id']}/{path}", params=query)
+        report(label, await median(reading) * 1000, "ms")

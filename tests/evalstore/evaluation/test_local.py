@@ -1,15 +1,16 @@
 """`evaluate` with no server."""
 
 import asyncio
-import json
 import threading
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
-from evalstore import Dataset, Example, Judge, NotMeasured, Output, Score, evaluate, load
+from evalstore import Dataset, Example, Judge, NotMeasured, Output, Score, evaluate
+from evalstore.dataset import Origin
 from evalstore.errors import Invalid
+from evalstore.models.artifacts import Artifact
 
 SUMS = Dataset([Example(prompt=f"{n}+{n}", expected_response=str(2 * n)) for n in range(1, 5)], name="sums")
 
@@ -43,12 +44,15 @@ async def test_any_function_is_scored_even_inside_a_running_loop(agent, capsys):
         run.require(fail_on_regression=True)
 
 
-def test_a_task_has_its_file_history_and_each_follow_up_in_turn_and_no_reference(tmp_path):
-    (tmp_path / "notes.txt").write_text("A note")
+def test_a_task_has_its_file_history_and_each_follow_up_in_turn_and_no_reference():
     chat = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "One?"}]
-    row = {"input": chat, "context": "Count.", "expected_response": "SECRET", "file_name": "notes.txt"}
-    row |= {"metadata": {"a": "SECRET"}, "follow_ups": [{"prompt": "Two?", "expectedResponse": "SECRET 2"}]}
-    (tmp_path / "talk.jsonl").write_text(json.dumps(row))
+    file = Artifact(
+        filename="notes.txt", mime_type="text/plain", size=6, content_hash="0" * 64, version=0, description=None
+    )
+    later = [{"prompt": "Two?", "expectedResponse": "SECRET 2"}]
+    fields = {"expected_response": "SECRET", "metadata": {"a": "SECRET"}, "follow_ups": later, "input_artifact": file}
+    example = Example(prompt="One?", input=chat, context="Count.", **fields)
+    dataset = Dataset([example], origin=Origin(None, None, True, lambda example, role: b"A note"))
     tasks, scored = [], []
 
     def agent(task):
@@ -61,7 +65,7 @@ def test_a_task_has_its_file_history_and_each_follow_up_in_turn_and_no_reference
         scored.append((example.expected_response, output.text))
         return Score(len(scored) - 1, "Noted")
 
-    run = evaluate(load(tmp_path / "talk.jsonl"), agent, [noting])
+    run = evaluate(dataset, agent, [noting])
     first, second = tasks
     assert (first.prompt, first.history, first.file.text, first.follow_ups) == ("One?", chat[:1], "A note", [])
     assert [message["content"] for message in second.messages] == [
