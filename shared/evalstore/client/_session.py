@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeGuard, TypeVar
 from urllib.parse import quote, urlencode
 
 import httpx
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from evalstore._internal import exact_json, patches
 from evalstore._internal.http import retry_after
@@ -63,6 +63,9 @@ class Listing(list[Item]):
 
 
 class _One(Model, Generic[Item]):
+    # pydantic would otherwise read this module's source again for each kind of item.
+    model_config = ConfigDict(use_attribute_docstrings=False)
+
     data: Item
 
 

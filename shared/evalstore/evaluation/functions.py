@@ -6,11 +6,13 @@ import inspect
 import numbers
 import queue
 import threading
+import time
 import traceback
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,7 @@ from evalstore.models.agents import Usage
 from evalstore.models.examples import ToolCall
 
 _OWN_CODE = str(Path(__file__).parent)
+_PATIENCE_SECONDS = 0.002
 _FRAMES_KEPT = 5
 _LONGEST_TRACEBACK = 4_000
 _DEEPEST_ARGUMENTS = 32
@@ -58,60 +61,103 @@ class Caller:
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
         self._loop = asyncio.get_running_loop()
-        self._jobs = queue.SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]] | None]()
+        self._jobs = deque[tuple[Callable[[], Any], asyncio.Future[Any]]]()
         self._done = deque[tuple[asyncio.Future[Any], Any, BaseException | None]]()
-        self._threads = self._busy = 0
-        self._is_collecting = False
+        self._wakeups = queue.SimpleQueue[bool]()
+        self._idle = threading.Semaphore(0)
+        self._threads = 0
+        self._is_dispatching = self._is_collecting = False
+        self._deadlines: dict[asyncio.Task[Any], float] = {}
+        self._timer: asyncio.TimerHandle = self._cancel_overdue()
 
     def wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """An async function with the same arguments, which raises Overran at the timeout."""
         is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
         async def call(*arguments: Any) -> Any:
+            task = asyncio.current_task(self._loop)
+            assert task
+            self._deadlines[task] = time.monotonic() + self._timeout
             try:
-                async with asyncio.timeout(self._timeout) as limit:
-                    result = function(*arguments) if is_async else await self._in_thread(function, arguments)
-                    return await result if inspect.isawaitable(result) else result
-            except TimeoutError:
-                if limit.expired():
+                if is_async:
+                    return await function(*arguments)
+                result = await self._in_thread(function, arguments)
+                return await result if isinstance(result, Awaitable) else result
+            except asyncio.CancelledError:
+                if task not in self._deadlines and task.cancelling() == 1:
                     raise Overran(f"{name_of(function)} did not return within {self._timeout:g} s.") from None
+                if not task.cancelling():
+                    raise RuntimeError("Something that the function waited for was cancelled.") from None
                 raise
+            finally:
+                if self._deadlines.pop(task, None) is None:
+                    task.uncancel()
 
         return call
 
     def close(self) -> None:
+        self._timer.cancel()
+        self._jobs.clear()
         for _ in range(self._threads):
-            self._jobs.put(None)
+            self._wakeups.put(False)
+
+    def _cancel_overdue(self) -> asyncio.TimerHandle:
+        """One timer serves all calls, since a timer for each would cost more than a quick function does."""
+        now = time.monotonic()
+        for task in [task for task, deadline in self._deadlines.items() if deadline <= now]:
+            del self._deadlines[task]
+            task.cancel()
+        self._timer = self._loop.call_later(min(self._timeout / 20, 0.25), self._cancel_overdue)
+        return self._timer
 
     def _in_thread(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> asyncio.Future[Any]:
         context, future = contextvars.copy_context(), self._loop.create_future()
-        self._busy += 1
-        if self._busy > self._threads:
-            self._threads += 1
-            threading.Thread(target=self._work, name="evalstore", daemon=True).start()
-        self._jobs.put((lambda: context.run(function, *arguments), future))
+        if not self._is_dispatching:
+            self._is_dispatching = True
+            self._loop.call_soon(self._dispatch)
+        self._jobs.append((partial(context.run, function, *arguments), future))
         return future
 
+    def _dispatch(self) -> None:
+        """Waking a thread costs more than a quick function does, so one thread takes all calls until it is held up."""
+        self._is_dispatching = False
+        self._loop.call_later(_PATIENCE_SECONDS, self._wake_for_waiting, self._jobs.copy())
+        self._wake(1)
+
+    def _wake_for_waiting(self, dispatched: Iterable[object]) -> None:
+        self._wake(len(set(self._jobs.copy()).intersection(dispatched)))
+
+    def _wake(self, threads: int) -> None:
+        for _ in range(threads):
+            if not self._idle.acquire(blocking=False):
+                self._threads += 1
+                threading.Thread(target=self._work, name="evalstore", daemon=True).start()
+            self._wakeups.put(True)
+
     def _work(self) -> None:
-        while job := self._jobs.get():
-            call, future = job
-            try:
-                self._done.append((future, call(), None))
-            except (SystemExit, StopIteration) as error:  # A future cannot carry these.
-                self._done.append((future, None, RuntimeError(f"The function raised {error!r}.")))
-            except BaseException as error:
-                self._done.append((future, None, error))
-            # Waking the loop costs more than a quick function does, so results that end together share a wakeup.
-            if not self._is_collecting:
-                self._is_collecting = True
-                with suppress(RuntimeError):  # The loop has closed, and nobody waits for this result any more.
-                    self._loop.call_soon_threadsafe(self._collect)
+        while self._wakeups.get():
+            with suppress(IndexError):
+                while True:
+                    self._call(*self._jobs.popleft())
+            self._idle.release()
+
+    def _call(self, call: Callable[[], Any], future: asyncio.Future[Any]) -> None:
+        try:
+            self._done.append((future, call(), None))
+        except (SystemExit, StopIteration) as error:  # A future cannot carry these.
+            self._done.append((future, None, RuntimeError(f"The function raised {error!r}.")))
+        except BaseException as error:
+            self._done.append((future, None, error))
+        # Results that end together share one wakeup of the loop.
+        if not self._is_collecting:
+            self._is_collecting = True
+            with suppress(RuntimeError):  # The loop has closed, and nobody waits for this result any more.
+                self._loop.call_soon_threadsafe(self._collect)
 
     def _collect(self) -> None:
         self._is_collecting = False
         while self._done:
             future, result, error = self._done.popleft()
-            self._busy -= 1
             if not future.done():
                 future.set_exception(error) if error else future.set_result(result)
 

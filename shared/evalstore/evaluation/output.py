@@ -43,18 +43,24 @@ def answer_fields(outputs: Sequence[Output]) -> dict[str, Any]:
     """The fields of a TrialResult that hold a conversation's answers."""
     if not outputs:
         return {}
-    first, *later = outputs
-    counts = [output.usage for output in outputs if output.usage]
-    fields = {
-        "response_truncated": len(first.text) > KEPT_CHARACTERS,
-        "tool_calls": tuple(_fitting(first.tool_calls, TRANSCRIPT_CHARACTERS)),
-        "follow_ups": tuple(_later_answer(output, TRANSCRIPT_CHARACTERS // len(later)) for output in later),
-        "reasoning": storable(joined(*(output.reasoning for output in outputs))[:TRANSCRIPT_CHARACTERS]),
-        "usage": counts and _total(counts),
-        "cut_off": any(output.cut_off for output in outputs),
-        "refused": any(output.refused for output in outputs),
-    }
-    return {"response": first.text[:KEPT_CHARACTERS]} | {name: value for name, value in fields.items() if value}
+    fields: dict[str, Any] = {"response": (first := outputs[0]).text[:KEPT_CHARACTERS]}
+    if len(first.text) > KEPT_CHARACTERS:
+        fields["response_truncated"] = True
+    if first.tool_calls:
+        fields["tool_calls"] = kept_calls(first)
+    if later := outputs[1:]:
+        fields["follow_ups"] = [_later_answer(output, TRANSCRIPT_CHARACTERS // len(later)) for output in later]
+    for output in outputs:
+        if output.reasoning:
+            thoughts = joined(fields.get("reasoning") or "", output.reasoning)
+            fields["reasoning"] = storable(thoughts[:TRANSCRIPT_CHARACTERS]) or None
+        if output.usage:
+            fields["usage"] = _sum(fields["usage"], output.usage) if "usage" in fields else output.usage
+        if output.cut_off:
+            fields["cut_off"] = True
+        if output.refused:
+            fields["refused"] = True
+    return fields
 
 
 def outputs_of(result: TrialResult) -> list[Output]:
@@ -118,6 +124,8 @@ def split_reasoning(text: str) -> tuple[str, str]:
 
     An answer that only mentions a tag, in a line or a code block, is left whole.
     """
+    if "<" not in text:
+        return text, ""
     answer, thoughts = "", []
     # Some chat templates end the prompt with the opening tag, so that the reply has only the closing one.
     closing = _UNQUOTED_CLOSING.search(text)
@@ -142,12 +150,9 @@ def _is_in_code(before: str) -> bool:
     return before.count("```") % 2 == 1 or before.lstrip().startswith(('{"', '["', "{\n"))
 
 
-def _total(counts: Sequence[Usage]) -> Usage:
-    if len(counts) == 1:
-        return counts[0]
+def _sum(first: Usage, second: Usage) -> Usage:
     return Usage(
-        input_tokens=sum(count.input_tokens for count in counts),
-        output_tokens=sum(count.output_tokens for count in counts),
+        input_tokens=first.input_tokens + second.input_tokens, output_tokens=first.output_tokens + second.output_tokens
     )
 
 

@@ -26,7 +26,7 @@ from evalstore.evaluation.functions import (
 )
 from evalstore.evaluation.judging import Material, Score
 from evalstore.evaluation.output import Output, answer_fields, outputs_of, storable
-from evalstore.evaluation.scoring import Check, Conversation, Result, Scores, mean, references_of
+from evalstore.evaluation.scoring import Check, Conversation, References, Result, Scores, mean, references_of
 from evalstore.evaluation.task import Task, TaskFile, task_of
 from evalstore.models.artifacts import ArtifactRole
 from evalstore.models.evaluators import FUNCTION, JUDGE, RUBRICS, Evaluator
@@ -43,6 +43,7 @@ Scorer = Callable[[Example, Output], Any]
 AnyEvaluator = str | Evaluator | Mapping[str, Any] | Scorer | Judge
 ReadFile = Callable[[Example, ArtifactRole], Awaitable[bytes]]
 
+_NO_REFERENCES = References(())
 NO_ID = UUID(int=0)
 """Stands for the id of an example that is not stored."""
 
@@ -121,7 +122,7 @@ class Runner:
     async def _execute(self, trial: OpenTrial) -> TrialResult:
         example, stored = trial.example, trial.stored
         row, fields = example.to_row(), {"example_id": example.id or NO_ID, "repeat": trial.repeat}
-        task, references = task_of(row), references_of(row)
+        task, references = task_of(row), references_of(row) if self._built_in else _NO_REFERENCES
         try:
             if artifact := example.input_artifact:
                 content = await self._read_file(example, ArtifactRole.INPUT)

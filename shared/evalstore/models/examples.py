@@ -25,6 +25,9 @@ from evalstore.models.base import Model, NonBlank, PageRequest, Request, Version
 from evalstore.models.datasets import DatasetRequest, ExamplesWrite
 from evalstore.models.selection import Selection, VersionName
 
+_content_of = operator.itemgetter(*CONTENT_FIELDS)
+_ARE_JSON = [name in JSON_FIELDS for name in CONTENT_FIELDS]
+
 Context = Annotated[str | list[str] | None, AfterValidator(lambda context: context or None)]
 
 
@@ -131,10 +134,11 @@ class ExampleContent(Model):
     assertions: list[Assertion] = Field(default_factory=list)
 
     def to_row(self, sequence_number: int | None = None) -> Row:
-        fields: dict[str, Any] = dict.fromkeys(CONTENT_FIELDS) | {
-            name: exact_json.dumps(value) if name in JSON_FIELDS else value for name, value in used_fields(self).items()
-        }
-        return Row(sequence_number, **fields)
+        values: list[Any] = [
+            (exact_json.dumps(_without_models(value)) if is_json else value) if value else None
+            for value, is_json in zip(_content_of(vars(self)), _ARE_JSON, strict=True)
+        ]
+        return Row(sequence_number, *values)
 
     @classmethod
     def from_row(cls, row: Row, **more: Any) -> Self:
@@ -153,6 +157,8 @@ def used_fields(content: ExampleContent) -> dict[str, Any]:
 
 def _without_models(value: Any) -> Any:
     """A model, or a list of them, as dictionaries. `model_dump` would also rewrite the user's JSON inside them."""
+    if type(value) is dict:
+        return value
     if isinstance(value, Model):
         members = {field.alias: getattr(value, name) for name, field in type(value).model_fields.items()}
         absent = {name for name, member in members.items() if isinstance(value, _Part) and _is_absent(member)}

@@ -16,6 +16,7 @@ AT_ONCE = 16
 
 
 def evalstore(dataset):
+    import evalstore.evaluation.local  # noqa: F401 (As for the peers, importing is not timed.)
     from evalstore import Client
 
     async def agent(task):

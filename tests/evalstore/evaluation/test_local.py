@@ -153,3 +153,17 @@ def test_reports_keep_an_agents_text_as_text():
     assert "\x1b" not in run.to_markdown() + str(run)
     cases = ElementTree.fromstring(run.to_junit()).iter("testcase")
     assert {case.get("name"): len(case) for case in cases} == {"number": 1, "is_short": 0, "the run": 0}
+
+
+def test_sync_calls_overlap_and_an_agents_own_timeout_or_cancellation_is_its_failure():
+    meeting = threading.Barrier(len(SUMS))
+    assert evaluate(SUMS, lambda task: meeting.wait(10), ["valid_json"]).scores["valid_json"].mean == 1
+
+    async def impatient(task):
+        waited_for = asyncio.Future()
+        if task.prompt == "1+1":
+            waited_for.cancel()
+        async with asyncio.timeout(0):
+            await waited_for
+
+    assert [trial.error.code for trial in evaluate(SUMS[:2], impatient).trials()] == ["AGENT_FAILED"] * 2
