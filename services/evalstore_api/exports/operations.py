@@ -8,7 +8,7 @@ from functools import partial
 
 from asyncpg import Record
 
-from evalstore._internal.rows import Row
+from evalstore._internal.rows import ID_COLUMN, Row
 from evalstore.errors import ArtifactGone
 from evalstore.formats import BundleWriter, LayoutWriter, Writer, create_layout_writer, create_writer
 from evalstore.models.imports import ExportExamples
@@ -49,6 +49,9 @@ async def export_examples(call: Call, request: ExportExamples) -> FileReply:
         await artifacts.require_in_storage(call, placed, refused=f"Version {snapshot.version} cannot be bundled")
 
     fields = request.fields or [*Row._fields[:3], *matches.used_fields]
+    if placed and not (is_bundle or request.fields or request.layout):
+        # The files stay behind, and no edit to a row's other cells can hide which example they belong to.
+        fields = [*fields, ID_COLUMN]
     headers = {"Evalstore-Version": str(snapshot.version), "Evalstore-Example-Count": str(matches.total)}
     writer: Writer
     if request.layout:

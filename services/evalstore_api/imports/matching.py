@@ -9,8 +9,8 @@ from uuid import UUID
 from evalstore._internal import exact_json
 from evalstore._internal.choices import require_letters
 from evalstore._internal.limits import Limits
-from evalstore._internal.rows import Row
-from evalstore.errors import ImportInvalid, Problem
+from evalstore._internal.rows import ID_COLUMN, Row
+from evalstore.errors import ImportInvalid, Problem, UnsafeImport
 from evalstore.models.artifacts import ArtifactRole
 from evalstore_api.core.database import Connection
 from evalstore_api.datasets.queries import files
@@ -19,12 +19,12 @@ from evalstore_api.datasets.queries.revisions import ARTIFACT_COLUMNS, Revision
 from evalstore_api.datasets.versions import require_small
 from evalstore_api.imports.lookalikes import (
     Candidate,
-    Numbering,
     are_related,
     differing_parts,
     is_small_edit,
     is_touched_up,
-    pair_lookalikes,
+    pair_by_content,
+    pair_rows_without_ids,
 )
 from evalstore_api.imports.queries import pairs, staging
 from evalstore_api.imports.queries.pairs import FILE_COLUMNS, WITHOUT_SPACES, Basis, Columns
@@ -45,6 +45,8 @@ class Matcher:
         self._tx, self._dataset, self.columns = tx, dataset, columns
         self.row_count, self.is_numbered = row_count, is_numbered
         self.paired = 0
+        self.has_ids = False
+        """Whether the file has a column of ids, and they are this dataset's."""
         self.offered = [name for name in _OFFERED if name in columns.fields]
 
     @property
@@ -61,6 +63,14 @@ class Matcher:
 
     async def match_for_update(self) -> None:
         await self._pair_keys()
+        await self._pair_ids()
+        if self.has_ids:
+            await self._pair(Basis.CONTENT, self.columns.compared, rows="exported_id is null")
+        else:
+            await self._pair_numbers_or_unique_prompts()
+        await self._mark_changed_details()
+
+    async def _pair_numbers_or_unique_prompts(self) -> None:
         if self.is_numbered:
             await self._pair(Basis.CONTENT, ["own_number", *self.columns.compared])
             await self._pair(Basis.NAMED_NUMBER, ["own_number"])
@@ -69,11 +79,13 @@ class Matcher:
                 await self._pair(Basis.PROMPT, ["prompt", *self.offered], only_unique=True)
             await self._pair(Basis.PROMPT, ["prompt"], only_unique=True)
         await self._pair(Basis.CONTENT, self.columns.compared, rows="own_number is null")
-        await self._mark_changed_details()
 
     async def match_for_replace(self) -> None:
         await self._pair_keys()
-        if not await self._is_applied_already():
+        await self._pair_ids()
+        # A column without a single id says that every row is new.
+        self.has_ids = self.has_ids or (self.columns.has_ids and not await pairs.any_row_has_id(self._tx))
+        if not (self.is_exhausted or await self._is_applied_already()):
             await self._pair_in_place_first(Basis.CONTENT, self.columns.compared)
             for role in self.columns.roles:
                 await self._pair(Basis.PROMPT, ["prompt", FILE_COLUMNS[role]], both=f"{FILE_COLUMNS[role]} is not null")
@@ -132,6 +144,19 @@ class Matcher:
         if "key" in self.columns.fields:
             await self._pair(Basis.KEY, ["key"], both="key is not null")
 
+    async def _pair_ids(self) -> None:
+        if not (self.columns.has_ids and await pairs.any_row_has_known_id(self._tx, self._dataset.id)):
+            return
+        self.has_ids = True
+        await self._pair(Basis.ID, ["exported_id"], both="exported_id is not null", only_unique=True)
+        if repeated := await pairs.repeated_ids(self._tx, self._dataset.id, self.columns, MOST_LISTED):
+            problems = [Problem(f"More than one row has the {ID_COLUMN} {each}.", ID_COLUMN) for each in repeated]
+            raise UnsafeImport(
+                f"{problems[0].message} Only one of them can keep that example's files, so nothing was imported. "
+                "Empty that cell in the rows that are new.",
+                problems,
+            )
+
     async def _pair_in_place_first(self, basis: Basis, expressions: Sequence[str]) -> None:
         """Among repeats, a row belongs to the example that has its number."""
         if self.is_numbered:
@@ -140,7 +165,7 @@ class Matcher:
 
     async def _is_applied_already(self) -> bool:
         """A file with missing or repeated numbers was stored under other numbers, which its own then no longer name."""
-        if self.row_count != self._dataset.example_count or not self.is_numbered:
+        if self.row_count != self._dataset.example_count or not self.is_numbered or self.has_ids:
             return False
         if not await pairs.any_row_is_renumbered(self._tx):
             return False
@@ -159,23 +184,27 @@ class Matcher:
         tx, dataset = self._tx, self._dataset
         if set(self.columns.roles) == set(ArtifactRole) or not await files.exist_in(tx, dataset.id):
             return
-        if self.paired == self.row_count == dataset.example_count and not await pairs.any_differs_or_moves(tx):
+        is_one_for_one = self.paired == self.row_count == dataset.example_count
+        if is_one_for_one and not self.has_ids and not await pairs.any_differs_or_moves(tx):
             return
-        found = await pairs.find_lookalikes(tx, dataset.id, self.columns)
-        examples, rows = (list(map(Candidate._make, side)) for side in found)
+        found = await pairs.find_lookalikes(tx, dataset.id, self.columns, has_ids=self.has_ids)
+        examples, rows = ([Candidate(*record) for record in side] for side in found)
         if not examples:
             return
-        new_pairs = []
-        for row, example in await asyncio.to_thread(pair_lookalikes, rows, examples, await self._numbering()):
-            basis = Basis.PROMPT if row.family == example.family else Basis.NUMBER
-            new_pairs.append((row.id, example.id, example.number, row.content == example.content, basis))
-        self.paired += await pairs.replace_lookalikes(tx, new_pairs)
-
-    async def _numbering(self) -> Numbering:
-        if not self.is_numbered:
-            return Numbering(are_kept=False)
-        are_new = await pairs.are_numbered_anew(self._tx, self._dataset.id)
-        return Numbering(are_kept=not are_new, last=await pairs.last_own_number(self._tx))
+        if self.has_ids:
+            paired = await asyncio.to_thread(pair_rows_without_ids, rows, examples)
+        else:
+            # Whoever numbers the rows anew leaves no number empty, and repeats none.
+            keeps_numbers = self.is_numbered and await pairs.any_row_is_renumbered(tx)
+            paired = await asyncio.to_thread(pair_by_content, rows, examples, keeps_numbers=keeps_numbers)
+        has_keys = "key" in self.columns.fields
+        self.paired += await pairs.replace_lookalikes(
+            tx,
+            [
+                (row.id, example.id, example.number, row.content == example.content and not has_keys, Basis.PROMPT)
+                for row, example in paired
+            ],
+        )
 
 
 @dataclass

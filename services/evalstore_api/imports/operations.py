@@ -267,7 +267,7 @@ class _Import:
         matcher = Matcher(tx, dataset, columns, parsed.count, is_numbered=parsed.is_numbered)
         if mode == "update":
             await matcher.match_for_update()
-            await safety.require_examples_to_update(tx, is_numbered=parsed.is_numbered)
+            await safety.require_examples_to_update(tx, matcher)
         else:
             await (matcher.match_for_replace() if replaces else matcher.match_for_append())
         revised = await revise(tx, dataset, columns, self.call.settings)

@@ -48,7 +48,7 @@ class NeedsMatching(Interruption):
 
 
 def parse(parent: Parent, job: ParseJob, placement: tuple[object, ...] | None) -> Parsed:
-    """A record is a sequence number, the content, an id, and `placement` or else its given and own numbers."""
+    """A record is a sequence number, the content, a new id, and `placement` or else what the row says of its place."""
     file = ExampleFile(job.path, job.options, limits=job.limits, filename=job.filename)
     batch: list[tuple[object, ...]] = []
     preview: list[Row] = []
@@ -65,7 +65,8 @@ def parse(parent: Parent, job: ParseJob, placement: tuple[object, ...] | None) -
                 is_in_order = False
             given = own
         number = given if given > number else number + 1
-        batch.append((number, *content, example_id, *(placement or (given, own if job.numbers_count else None))))
+        place = placement or (given, own if job.numbers_count else None, file.exported_id)
+        batch.append((number, *content, example_id, *place))
 
         if row.key is None:
             if (fingerprint := hash(content)) in seen:

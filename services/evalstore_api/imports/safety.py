@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC
 
+from evalstore._internal.rows import ID_COLUMN
 from evalstore.errors import ImportInvalid, Problem, UnsafeImport
 from evalstore.models.history import FileName
 from evalstore_api.core.database import Connection
@@ -39,8 +40,17 @@ async def refuse_foreign_numbers(tx: Connection, dataset: Dataset, columns: Colu
         )
 
 
-async def require_examples_to_update(tx: Connection, *, is_numbered: bool) -> None:
-    """In a file with numbers, a row without one is new. Any other row must stand for an example."""
+async def require_examples_to_update(tx: Connection, matcher: Matcher) -> None:
+    """In a file with ids, or else with numbers, a row without one is new. Any other row must stand for an example."""
+    is_numbered = matcher.is_numbered
+    if matcher.has_ids:
+        if unknown := await queries.unmatched_ids(tx, MOST_LISTED):
+            raise ImportInvalid(
+                f"The {ID_COLUMN} {unknown[0]} is no example's, or is in the file twice. "
+                f"To add a row, leave its {ID_COLUMN} empty.",
+                [Problem(f"{each} is no example's id, or is in the file twice.", ID_COLUMN) for each in unknown],
+            )
+        return
     unmatched = await queries.unmatched_rows(tx, MOST_LISTED, is_numbered=is_numbered)
     if not unmatched:
         return

@@ -64,6 +64,9 @@ REFERENCE_FIELDS = tuple(name for name, field in FIELDS.items() if field.side is
 
 MAX_SEQUENCE_NUMBER = 10**15
 
+ID_COLUMN = "evalstore_id"
+"""Each example's id, in an export that leaves files behind. It says which example a row is, and is not content."""
+
 
 def settled_numbers(given: Iterable[int | None]) -> list[int]:
     """The distinct sequence numbers that an import gives a file's rows. A row without one follows the row above."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic.alias_generators import to_camel, to_snake
 
-from evalstore._internal.rows import REFERENCE_FIELDS, Row
+from evalstore._internal.rows import ID_COLUMN, REFERENCE_FIELDS, Row
 from evalstore.errors import ImportInvalid
 from evalstore.formats import _chats as chats
 from evalstore.formats import _fields as fields
@@ -47,7 +47,7 @@ class ColumnPlan:
         own = {field for field, column in self.whole if names.rank(field, column) == 0}
         self.is_ours = own >= {"prompt", "input"} and bool(own & {"sequence_number", "expected_response"})
         """Whether these may be the columns of an export, whose input is taken as it stands."""
-        self.is_export = self.is_ours and "sequence_number" in own
+        self.is_export = self.is_ours and ("sequence_number" in own or ID_COLUMN in ignored)
         """Anyone might type the other names."""
         prompt = paths.get("prompt", ("",))
         self.has_turns = names.normalise(prompt[-1]) in names.TURNS
@@ -86,8 +86,8 @@ def _plan_for(
 
 def _added_by_server(record: Record) -> list[str]:
     if not names.SERVER_MARKS.issubset(map(names.normalise, record)):
-        return []
-    return [column for column in record if names.normalise(column) in names.SERVER_FIELDS]
+        return [ID_COLUMN] if ID_COLUMN in record else []
+    return [column for column in record if names.normalise(column) in names.SERVER_FIELDS or column == ID_COLUMN]
 
 
 def _only(field: str, candidates: list[str], within: ColumnPath = ()) -> ColumnPath | None:
@@ -225,7 +225,7 @@ class FileMapping:
                 self.note(field, path)
         taken = {path[0] for path in plan.paths.values()}.union(plan.ignored)
         self.unmapped.update((column, None) for column in record if column not in taken)
-        if plan.ignored:
+        if plan.ignored and plan.ignored != [ID_COLUMN]:
             reading.warn(f"Left out {names.listed(plan.ignored)}, which a server adds to each example.")
         return plan
 

@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from evalstore._internal.rows import ID_COLUMN
 from evalstore.errors import ImportInvalid
 from evalstore.formats import _fields as fields
 from evalstore.formats import _json_values as json_values
@@ -156,7 +157,7 @@ class Drafts:
 def _is_ours(record: Record) -> bool:
     if "prompt" not in record:
         return False
-    if any(names.rank("sequence_number", column) == 0 for column in record):
+    if ID_COLUMN in record or any(names.rank("sequence_number", column) == 0 for column in record):
         return True
     # Someone who types our column names may still give the right choice by its text.
     return record.keys() <= ALL_FIELDS and "choices" not in record

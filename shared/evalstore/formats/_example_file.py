@@ -7,13 +7,14 @@ from functools import lru_cache, partial
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from pydantic.alias_generators import to_camel
 
 from evalstore._internal import exact_json
 from evalstore._internal.choices import require_letters
 from evalstore._internal.limits import Limits
-from evalstore._internal.rows import JSON_FIELDS, Row
+from evalstore._internal.rows import ID_COLUMN, JSON_FIELDS, Row
 from evalstore.errors import ImportInvalid
 from evalstore.formats import _fields as fields
 from evalstore.formats import _json_values as json_values
@@ -87,6 +88,11 @@ class ExampleFile:
     def content_bytes(self) -> int:
         """The size of the examples read so far."""
         return self._reading.content_bytes
+
+    @property
+    def exported_id(self) -> UUID | None:
+        """The example that the latest row was exported from, if the row says so."""
+        return fields.as_id(cell) if (cell := self._reading.exported_id) else None
 
     @property
     def report(self) -> ReadReport:
@@ -197,6 +203,7 @@ class _RowBuilder:
         layout: Layout | None = None,
     ) -> Row | None:
         """The record's row, which uses the record up. None if it is blank or has a problem."""
+        self._reading.exported_id = record.get(ID_COLUMN)
         try:
             if draft is None:
                 values = self._values(record, self._mapping.plan(record, columns, line), line)

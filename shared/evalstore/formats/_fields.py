@@ -7,12 +7,13 @@ import re
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
+from uuid import UUID
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
 
 from evalstore._internal import exact_json
-from evalstore._internal.rows import JSON_FIELDS, MAX_SEQUENCE_NUMBER, Row
+from evalstore._internal.rows import ID_COLUMN, JSON_FIELDS, MAX_SEQUENCE_NUMBER, Row
 from evalstore.formats import _json_values as json_values
 from evalstore.formats._json_values import Number, as_written, parse_cell
 from evalstore.models.base import Model
@@ -228,14 +229,21 @@ def needs_apostrophe(text: str) -> bool:
     return _FORMULA.match(text) is not None and _PLAIN_NUMBER.fullmatch(text) is None
 
 
+def as_id(cell: object) -> UUID | None:
+    try:
+        return UUID(cell.strip()) if isinstance(cell, str) else None
+    except ValueError:
+        return None
+
+
 def has_only_fields(header: Sequence[str]) -> bool:
     """Whether an export with `fields` could have this header. So could a file typed by hand."""
-    return set(header) <= set(Row._fields)
+    return set(header) <= {*Row._fields, ID_COLUMN}
 
 
 def is_export_header(header: Sequence[str]) -> bool:
     return list(header[:2]) == ["sequence_number", "prompt"] or (
-        "sequence_number" in header and has_only_fields(header)
+        ("sequence_number" in header or ID_COLUMN in header) and has_only_fields(header)
     )
 
 

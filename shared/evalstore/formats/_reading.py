@@ -97,6 +97,8 @@ class Reading:
         self.size = 0
         """The file's bytes, without gzip."""
         self.content_bytes = 0
+        self.exported_id: Any = None
+        """What the latest record has in the column of ids."""
         self.report = ReadReport()
         self.attachments: list[Attachment] = []
         self.problems: list[Problem] = []

@@ -1,5 +1,8 @@
 """An export goes back after it has been edited: no file changes its example, and no row is duplicated."""
 
+import csv
+import io
+import json
 import random
 
 import pytest
@@ -46,9 +49,87 @@ async def test_files_stay_with_their_examples_through_an_insert_and_a_correction
     assert counts(await send(content.replace("\n", "\r\n"))) == {"unchanged": 4}
 
 
+async def exported_lines(api, dataset):
+    return (await api.export(dataset)).text.splitlines()
+
+
+async def test_an_export_goes_back_unchanged_or_with_an_insert_and_a_correction(api, zoo):
+    header, cat, dog, bird = await exported_lines(api, zoo)
+    assert header == "sequence_number,prompt,expected_response,evalstore_id"
+    assert counts(await api.import_(zoo, "\n".join([header, cat, dog, bird]), mode="replace")) == {"unchanged": 3}
+
+    content = "\n".join([header, cat, f",{PROMPT},horse", dog.replace("dog", "wolf"), bird])
+    assert data(await api.import_(zoo, content, mode="replace"))["warnings"] == []
+    assert await answers_and_files(api, zoo) == [("cat", "1"), ("horse", None), ("wolf", "2"), ("bird", "3")]
+    assert [example["metadata"] for example in await api.examples(zoo)] == [{}] * 4
+
+    data(await api.attach((await api.examples(zoo))[1], name="new"))
+    assert counts(await api.import_(zoo, content, mode="replace")) == {"unchanged": 4}
+    refused = await api.import_(zoo, content.replace("horse", "pony"), mode="replace", force=True)
+    assert "give it the evalstore_id" in error(refused, 409, "UNSAFE_IMPORT")
+
+
+async def test_new_rows_in_place_of_all_the_exported_ones_get_no_file(api, zoo):
+    header, *_ = await exported_lines(api, zoo)
+    data(await api.import_(zoo, f"{header}\n,{PROMPT},a dog,\n", mode="replace", force=True))
+    assert await answers_and_files(api, zoo) == [("a dog", None)]
+
+
+async def test_a_row_that_ends_with_its_id_and_lacks_a_cell_is_refused(api, zoo):
+    content = "\n".join(await exported_lines(api, zoo)).replace(",dog,", ",")
+    assert "3 cells" in error(await api.import_(zoo, content, mode="replace"), 422, "IMPORT_INVALID")
+
+
+@pytest.mark.parametrize("format", ["csv", "json", "jsonl", "xlsx", "parquet"])
+async def test_ids_name_their_examples_in_every_format_and_mean_nothing_in_another_dataset(api, dataset, format):
+    labelled = await with_files(api, (PROMPT, "yes"), (PROMPT, "no"), (PROMPT, "=yes"))
+    exported = (await api.export(labelled, format=format)).content
+    first, second, _ = await api.examples(labelled)
+    await api.edit(first, expectedResponse="no")
+    await api.edit(second, expectedResponse="yes")
+
+    assert counts(await api.import_(labelled, exported, mode="replace")) == {"updated": 2, "unchanged": 1}
+    assert await answers_and_files(api, labelled) == [("yes", "1"), ("no", "2"), ("=yes", "3")]
+    data(await api.import_(dataset, exported))
+    assert (await api.export(dataset)).text == animals((1, "yes"), (2, "no"), (3, "'=yes")).replace("\n", "\r\n")
+
+
+@pytest.mark.parametrize("mode", ["replace", "update"])
+async def test_a_copied_row_must_give_up_its_id(api, zoo, mode):
+    lines = await exported_lines(api, zoo)
+    refused = await api.import_(zoo, "\n".join([*lines, lines[2].replace("dog", "wolf")]), mode=mode, force=True)
+    assert "Empty that cell" in error(refused, 409, "UNSAFE_IMPORT")
+
+
+async def test_an_update_refuses_the_id_of_a_deleted_example(api, zoo):
+    content, (first, *_) = (await api.export(zoo)).text, await api.examples(zoo)
+    await api.delete(f"/examples/{first['id']}")
+    assert first["id"] in error(await api.import_(zoo, content, mode="update"), 422, "IMPORT_INVALID")
+
+
 async def test_force_destroys_the_deleted_rows_file_and_moves_no_other(api, zoo):
-    data(await api.import_(zoo, animals((2, "wolf"), (3, "bird")), mode="replace", force=True))
+    refused = await api.import_(zoo, animals((2, "wolf"), (3, "bird")), mode="replace", force=True)
+    assert "evalstore_id" in error(refused, 409, "UNSAFE_IMPORT")
+
+    header, _, dog, bird = await exported_lines(api, zoo)
+    data(await api.import_(zoo, "\n".join([header, dog.replace("dog", "wolf"), bird]), mode="replace", force=True))
     assert await answers_and_files(api, zoo) == [("wolf", "2"), ("bird", "3")]
+
+
+async def test_without_ids_a_context_tells_examples_with_one_label_apart(api):
+    dataset = await api.dataset(*({"prompt": PROMPT, "expectedResponse": "yes", "context": text} for text in "ab"))
+    for example in await api.examples(dataset):
+        data(await api.attach(example, name=example["context"]))
+
+    content = f"prompt,answer,context\n{PROMPT},no,b\n{PROMPT},no,c\n{PROMPT},yes,a\n"
+    data(await api.import_(dataset, content, mode="replace"))
+    assert await answers_and_files(api, dataset) == [("no", "b"), ("no", None), ("yes", "a")]
+
+
+async def test_examples_with_one_label_keep_their_files_when_they_are_given_keys(api):
+    dataset = await with_files(api, (PROMPT, "yes"), (PROMPT, "yes"))
+    data(await api.import_(dataset, f"key,prompt,answer\na,{PROMPT},yes\nb,{PROMPT},yes\n", mode="replace"))
+    assert [(e["key"], e["inputArtifact"]["filename"]) for e in await api.examples(dataset)] == [("a", "1"), ("b", "2")]
 
 
 async def test_what_may_be_a_swap_or_two_corrections_is_refused_even_by_force_and_an_update_settles_it(api):
@@ -56,8 +137,8 @@ async def test_what_may_be_a_swap_or_two_corrections_is_refused_even_by_force_an
     content = animals((1, "no"), (2, "no"), (3, "yes"), (4, "yes"))
 
     message = error(await api.import_(dataset, content, mode="replace", force=True), 409, "UNSAFE_IMPORT")
-    assert "example 1 or example 4" in message
-    assert "mode=update" in message
+    assert "example 1 or example 2" in message
+    assert "Export or pull the dataset again" in message
     assert counts(await api.import_(dataset, content, mode="update")) == {"updated": 2, "unchanged": 2}
     assert await answers_and_files(api, dataset) == [("no", "1"), ("no", "2"), ("yes", "3"), ("yes", "4")]
 
@@ -76,27 +157,43 @@ async def test_repeats_without_files_keep_their_ids_by_their_numbers(api, datase
     assert [example["id"] for example in await api.examples(dataset)] == [second["id"], third["id"]]
 
 
-@pytest.mark.parametrize(
-    ("has_labels", "numbers"), [(False, "kept"), (True, "kept"), (False, "renewed"), (False, "dropped")]
-)
-async def test_after_any_edit_each_file_is_with_its_example_or_the_import_was_refused(api, has_labels, numbers):
-    accepted = 0
-    for seed in range(3):
-        rng = random.Random(seed)
-        stored = stored_lines(rng, has_labels=has_labels)
-        dataset = await with_files(api, *(line[2:] for line in stored))
-        data(await api.release(dataset, "v1"))
-        for _ in range(12):
-            lines = edited(rng, stored, has_labels=has_labels, numbers=numbers)
-            content = table(*((line.number or "", *line[2:]) for line in lines))
-            response = await api.import_(dataset, content, mode="replace", force=True)
-            if response.status_code == 409:
-                continue
-            accepted += bool(data(response))
-            wanted = [(line.answer, line.origin and str(line.origin)) for line in lines]
-            assert sorted(await answers_and_files(api, dataset), key=str) == sorted(wanted, key=str), (stored, lines)
-            data(await api.post(f"/datasets/{dataset['id']}/restore", json={"version": "v1"}))
-    assert accepted > 20
+def as_csv(lines, ids, *, has_numbers):
+    rows = [("sequence_number", "prompt", "expected_response", "evalstore_id")]
+    rows += [(line.number, line.prompt, line.answer, ids.get(line.id_of)) for line in lines]
+    csv.writer(text := io.StringIO()).writerows(row if has_numbers else row[1:] for row in rows)
+    return text.getvalue()
+
+
+@pytest.mark.parametrize(("route", "has_labels"), [("replace", True), ("apply", False), ("update", True)])
+async def test_after_any_edit_each_file_is_with_its_example_or_the_import_was_refused(api, has_labels, route):
+    rng, accepted = random.Random(f"{has_labels} {route}"), 0
+    stored = stored_lines(rng, has_labels=has_labels, fewest=5)
+    dataset = await with_files(api, *(line[3:] for line in stored))
+    data(await api.release(dataset, "v1"))
+    exported = map(json.loads, (await api.export(dataset, format="jsonl")).text.splitlines())
+    ids = {row["sequence_number"]: row["evalstore_id"] for row in exported}
+    for numbers in ["kept", "renewed", "dropped"] * 9:
+        lines = edited(rng, stored, has_labels=has_labels, numbers=numbers)
+        content = as_csv(lines, ids, has_numbers=numbers != "dropped")
+        if route == "apply":
+            response = await api.post(
+                "/datasets/apply", params={"name": dataset["name"], "force": True}, content=content
+            )
+        else:
+            response = await api.import_(dataset, content, mode=route, force=True)
+        if response.status_code == 409:
+            assert "evalstore_id" in error(response, 409, "UNSAFE_IMPORT")
+            continue
+        accepted += bool(data(response))
+        wanted = {
+            str(line.origin): line.answer for line in [*(stored if route == "update" else ()), *lines] if line.origin
+        }
+        now = await answers_and_files(api, dataset)
+        assert {file: answer for answer, file in now if file} == wanted, (stored, lines)
+        if route != "update":
+            assert sorted(answer for answer, _ in now) == sorted(line.answer for line in lines)
+        data(await api.post(f"/datasets/{dataset['id']}/restore", json={"version": "v1"}))
+    assert accepted >= 20
 
 
 @pytest.fixture

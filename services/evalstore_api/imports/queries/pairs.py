@@ -9,7 +9,7 @@ from uuid import UUID
 from asyncpg import Record
 
 from evalstore._internal import exact_json, inputs
-from evalstore._internal.rows import CONTENT_FIELDS, Row
+from evalstore._internal.rows import CONTENT_FIELDS, ID_COLUMN, TASK_FIELDS, Row
 from evalstore.formats import ReadReport
 from evalstore.models.artifacts import ArtifactRole
 from evalstore.models.imports import FileDetail
@@ -19,7 +19,7 @@ from evalstore_api.datasets.queries.revisions import ARTIFACT_COLUMNS, revision_
 
 # The dataset's current examples, with their files and numbers in the form in which `incoming` has them. $1 is its id.
 STORED = """(
-    select r.*, r.sequence_number as own_number,
+    select r.*, r.sequence_number as own_number, r.example_id as exported_id,
         (select content_hash || filename from artifacts where id = r.input_artifact_id) as input_file,
         (select content_hash || filename from artifacts where id = r.expected_artifact_id) as expected_file
     from example_revisions r where dataset_id = $1 and valid_from > 0 and valid_to = 2147483647
@@ -49,6 +49,7 @@ class Basis(StrEnum):
     """What a row and an example have in common that made them a pair."""
 
     KEY = "key"
+    ID = "id"
     CONTENT = "content"
     ANSWER = "answer"
     PROMPT = "prompt"
@@ -69,6 +70,7 @@ class Columns:
     """The keys that are columns of their own, or None if the file has the metadata as a whole."""
     roles: tuple[ArtifactRole, ...]
     file_details: frozenset[str] = frozenset(get_args(FileDetail))
+    has_ids: bool = False
 
     @classmethod
     def of(cls, report: ReadReport) -> "Columns":
@@ -77,6 +79,7 @@ class Columns:
             fields=tuple(field for field in CONTENT_FIELDS if field in report.fields or field == "prompt"),
             metadata_keys=None if report.whole_metadata else frozenset([keys] if isinstance(keys, str) else keys),
             roles=tuple(ArtifactRole) if report.format == "bundle" else (),
+            has_ids=ID_COLUMN in report.columns,
         )
 
     @property
@@ -119,8 +122,8 @@ async def insert_equal(
     if is_small_file:
         if (first := expressions[0]) in ("key", "prompt"):
             narrowed = f"and hashtext({first}) in (select hashtext({first}) from incoming)"
-        elif first == "own_number":
-            narrowed = "and own_number in (select own_number from incoming)"
+        elif first in ("own_number", "exported_id"):
+            narrowed = f"and {first} in (select {first} from incoming)"
     content = "null::bytea" if basis is Basis.CONTENT else digest(columns.compared)
     nth = "row_number() over (partition by digest order by sequence_number)"
     if only_unique:
@@ -177,40 +180,72 @@ async def any_differs_or_moves(tx: Connection) -> bool:
     return bool(await tx.fetchval(query))
 
 
-async def find_lookalikes(tx: Connection, dataset_id: UUID, columns: Columns) -> tuple[list[Record], list[Record]]:
-    """The examples and rows of each prompt that has a file, unless it is plainly one example's and one row's.
+async def any_row_has_known_id(tx: Connection, dataset_id: UUID) -> bool:
+    """The ids of another dataset's export say nothing here."""
+    query = f"select exists (select from incoming join {STORED} stored using (exported_id))"
+    return bool(await tx.fetchval(query, dataset_id))
 
+
+async def any_row_has_id(tx: Connection) -> bool:
+    return bool(await tx.fetchval("select exists (select from incoming where exported_id is not null)"))
+
+
+async def repeated_ids(tx: Connection, dataset_id: UUID, columns: Columns, limit: int) -> list[UUID]:
+    """The examples with files whose ids are in rows that could not be paired by them."""
+    rows = await tx.fetch(
+        f"""
+        select example_id from {UNPAIRED_EXAMPLES} and {_keeps_a_file(columns)}
+            and exported_id in (select exported_id from {UNPAIRED_ROWS})
+        order by sequence_number limit {limit:d}
+        """,
+        dataset_id,
+    )
+    return [row["example_id"] for row in rows]
+
+
+def _keeps_a_file(columns: Columns) -> str:
+    """Whether an example has a file in a role that the import says nothing of."""
+    kept = [ARTIFACT_COLUMNS[role] for role in ArtifactRole if role not in columns.roles]
+    return f"coalesce({', '.join(kept)}) is not null" if kept else "false"
+
+
+async def find_lookalikes(
+    tx: Connection, dataset_id: UUID, columns: Columns, *, has_ids: bool
+) -> tuple[list[Record], list[Record]]:
+    """The examples and rows of each prompt that has a file, unless a key or an id has paired them.
+
+    In a file without ids, a prompt that is plainly one example's and one row's is left out too.
     Any row without a partner may be one of them reworded. Of many such rows, only those numbered near one count.
     Each record has the fields of a `Candidate`.
     """
-    kept = [ARTIFACT_COLUMNS[role] for role in ArtifactRole if role not in columns.roles]
-    has_file = f"coalesce({', '.join(kept)}) is not null"
     await tx.execute(
         f"""
         create temporary table lookalikes on commit drop as
-        with unkeyed as materialized (
-            select example_id as id, true as is_stored, {_FAMILY} as family, own_number as number,
-                {has_file} as has_file
+        with stored as materialized (
+            select example_id as id, {_FAMILY} as family, own_number, {_keeps_a_file(columns)} as has_file
             from {STORED} side
-            where not exists (select from pairs where example_id = side.example_id and basis = 'key')
+        ), unnamed as materialized (
+            select id, true as is_stored, family, own_number as number, has_file from stored
+            where not exists (select from pairs where example_id = stored.id and basis in ('key', 'id'))
             union all
             select id, false, {_FAMILY}, coalesce(own_number, sequence_number), false from incoming side
-            where not exists (select from pairs where id = side.id and basis = 'key')
+            where not exists (select from pairs where id = side.id and basis in ('key', 'id'))
         ), unpaired as (
-            select * from unkeyed side where not is_stored and not exists (select from pairs where id = side.id)
+            select * from unnamed side where not is_stored and not exists (select from pairs where id = side.id)
         ), families as (
-            select family, count(*) <> 2 or bool_and(is_stored) as is_repeated from unkeyed
+            select family from unnamed
             left join (select distinct number as claimed from unpaired) claims on is_stored and claimed = number
             group by family
-            having bool_or(has_file) and (count(*) <> 2 or bool_and(is_stored) or count(claimed) > 0)
-        ), members as (select * from unkeyed join families using (family)
+            having bool_or(has_file) and ($2 or count(*) <> 2 or bool_and(is_stored) or count(claimed) > 0)
+        ), members as (select * from unnamed join families using (family)
         ), reworded as (
             select id, family, number from unpaired
             union all
             select row.id, row.family, row.number
-            from members join pairs on example_id = members.id join unkeyed row on row.id = pairs.id
+            from members join pairs on example_id = members.id join unnamed row on row.id = pairs.id
         )
-        select id, family, has_file, is_repeated from members
+        select id, family, has_file, repeated.family is not null as shares_prompt
+        from members left join (select family from stored group by family having count(*) > 1) repeated using (family)
         union all
         select id, family, false, false from reworded
         where not exists (select from members where id = reworded.id) and (
@@ -218,16 +253,23 @@ async def find_lookalikes(tx: Connection, dataset_id: UUID, columns: Columns) ->
             or number in (select number + step from members, generate_series(-5, 5) step where is_stored))
         """,
         dataset_id,
+        has_ids,
     )
-    compared = columns.compared
+    # Rows that got here have keys that no example has, as when a file is given keys for the first time.
+    compared = [name for name in columns.compared if name != "key"]
+    details = [name for name in compared if name != "prompt" and name in (*TASK_FIELDS, *FILE_COLUMNS.values())]
     answer = "expected_response" if "expected_response" in compared else "null"
     described = f"""
-        lookalikes.id, own_number, sequence_number, family, has_file, {digest(compared)},
-        array[{", ".join(f"hashtextextended({name}, 0)" for name in compared)}],
+        lookalikes.id, own_number, sequence_number, family, {digest(compared)},
+        {f"case when num_nonnulls({', '.join(details)}) > 0 then {digest(details)} end" if details else "null"},
         left(prompt, {_TEXT_COMPARED}), left({answer}, {_TEXT_COMPARED})
     """
     examples = await tx.fetch(
-        f"select {described} from lookalikes join {STORED} r on example_id = lookalikes.id order by 3",
+        f"""
+        select {described}, has_file, shares_prompt, source::json ->> 'kind' = 'imported' and created_at > (
+            select coalesce(max(created_at), '-infinity') from incoming join {STORED} exported using (exported_id))
+        from lookalikes join {STORED} r on example_id = lookalikes.id order by 3
+        """,
         dataset_id,
     )
     rows = await tx.fetch(f"select {described} from lookalikes join incoming using (id) order by 3")
@@ -241,25 +283,6 @@ async def replace_lookalikes(tx: Connection, new_pairs: Sequence[tuple[UUID, UUI
     )
     await tx.copy_records_to_table("pairs", records=new_pairs)
     return len(new_pairs) - rows_affected(status)
-
-
-async def are_numbered_anew(tx: Connection, dataset_id: UUID) -> bool:
-    # A row that carries a number which was never its prompt's shows that the file was numbered anew.
-    are_new: bool = await tx.fetchval(
-        f"""
-        select exists (
-            select from pairs join incoming using (id) left join {STORED} named using (own_number)
-            where own_number <> stored_number and named.prompt is distinct from incoming.prompt
-                and not exists (select from lookalikes where id = pairs.example_id and is_repeated))
-        """,
-        dataset_id,
-    )
-    return are_new
-
-
-async def last_own_number(tx: Connection) -> int:
-    last: int = await tx.fetchval("select max(own_number) from incoming")
-    return last
 
 
 async def differing(tx: Connection, dataset: Dataset, columns: Columns) -> AsyncIterator[list[Record]]:

@@ -1,6 +1,7 @@
 """The SQL that looks for signs of a mistaken import."""
 
 from collections.abc import Sequence
+from uuid import UUID
 
 from asyncpg import Record
 
@@ -58,6 +59,13 @@ async def unmatched_rows(tx: Connection, limit: int, *, is_numbered: bool) -> li
         """,
         is_numbered,
     )
+
+
+async def unmatched_ids(tx: Connection, limit: int) -> list[UUID]:
+    rows = await tx.fetch(
+        f"select exported_id from {UNPAIRED_ROWS} and exported_id is not null order by sequence_number limit {limit:d}"
+    )
+    return [row["exported_id"] for row in rows]
 
 
 async def edits_in_place(tx: Connection, dataset: Dataset, columns: Columns) -> list[Record]:

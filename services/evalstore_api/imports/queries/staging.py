@@ -24,6 +24,7 @@ _TABLES = f"""
     select {", ".join(Row._fields)},
         -- own_number is the row's own, if it has one. given_number is that, or else the one of the row above.
         null::uuid as id, null::bigint as given_number, null::bigint as own_number,
+        null::uuid as exported_id,
         -- For a bundle: each file, what it is matched by, and the type and description that the import gives it.
         input_artifact_id, expected_artifact_id, null::text as input_file, null::text as expected_file,
         null::jsonb as input_details, null::jsonb as expected_details
@@ -57,7 +58,7 @@ async def create_tables(tx: Connection) -> None:
 
 async def insert_incoming(tx: Connection, records: AsyncIterable[tuple[object, ...]]) -> None:
     await tx.copy_records_to_table(
-        "incoming", records=records, columns=(*Row._fields, "id", "given_number", "own_number")
+        "incoming", records=records, columns=(*Row._fields, "id", "given_number", "own_number", "exported_id")
     )
 
 

@@ -10,6 +10,7 @@ from itertools import chain, islice
 from typing import TextIO
 
 from evalstore._internal import patches
+from evalstore._internal.rows import ID_COLUMN
 from evalstore.formats import _fields as fields
 from evalstore.formats._readers import table
 from evalstore.formats._readers.sources import TextFile
@@ -45,6 +46,8 @@ def read(file: TextFile, reading: Reading) -> Records:
         if not reading.options.header:
             rows, width = chain([first], rows), len(header)
         columns = table.column_names(header[:width], line, reading)
+        if columns[-1] == ID_COLUMN:
+            rows = _with_empty_ids(rows, width)
         rows = _regular_rows(rows, width, len(header), reading)
         if reading.options.escape and (fields.is_export_header(columns) or fields.has_only_fields(columns)):
             is_export = fields.is_export_header(columns) or "escape" in reading.options.model_fields_set
@@ -132,6 +135,12 @@ def _has_bare_quotes(file: TextFile, dialect: _Dialect, reading: Reading) -> boo
         if is_bare := _Parser(text, dialect, reading, is_quoted=True).has_bare_quotes():
             reading.warn("The cells are not quoted, so every quotation mark was kept as text.")
     return is_bare
+
+
+def _with_empty_ids(rows: table.Rows, width: int) -> table.Rows:
+    """A row that is added to an export may end before the id. One that ends with an id lacks some other cell."""
+    for line, row in rows:
+        yield line, [*row, ""] if len(row) == width - 1 and row and not fields.as_id(row[-1]) else row
 
 
 def _regular_rows(rows: table.Rows, width: int, header_width: int, reading: Reading) -> table.Rows:

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from evalstore._internal.rows import JSON_FIELDS, Row
+from evalstore._internal.rows import ID_COLUMN, JSON_FIELDS, Row
 from evalstore.errors import EvalstoreError
 from evalstore.formats import _reading as reading
 from evalstore.formats._fields import FORMULA_STARTS, context_to_cell, needs_apostrophe
@@ -22,6 +22,10 @@ Rows = Sequence[Any]
 _encode_lines = msgspec.json.Encoder().encode_lines
 # JSON allows these in a string, but many programs split lines at them.
 _LINE_BREAKS = {character.encode(): b"\\u%04x" % ord(character) for character in "\x85\u2028\u2029"}
+
+
+def _id_of(record: Any) -> str:
+    return str(record["example_id"])
 
 
 class Writer(ABC):
@@ -36,7 +40,7 @@ class Writer(ABC):
 
     def __init__(self, fields: Sequence[str]) -> None:
         self.fields = tuple(fields)
-        self._getters = [itemgetter(self.layout.index(field)) for field in fields]
+        self._getters = [_id_of if field == ID_COLUMN else itemgetter(self.layout.index(field)) for field in fields]
 
     @abstractmethod
     def write(self, rows: Rows) -> bytes:
