@@ -163,6 +163,16 @@ async def test_restore_asks_before_it_destroys_a_file(evalstore, name):
     assert "notes.txt" in (await evalstore("restore", name, 2)).err
 
 
+async def test_a_release_takes_its_files_with_it_only_if_forced(evalstore, name):
+    await evalstore("attach", name, 3, "-", "--filename", "notes.txt", stdin=b"notes")
+    await evalstore("release", name, "v1")
+    await evalstore("detach", name, 3)
+
+    refusal = (await evalstore("release", name, "v1", "--delete", "--yes", code=5)).err
+    assert "'notes.txt'. Pass --force" in refusal
+    await evalstore("release", name, "v1", "--delete", "--yes", "--force")
+
+
 async def test_what_cannot_be_undone_needs_a_yes(evalstore, name):
     await evalstore("attach", name, 3, "-", "--filename", "notes.txt", stdin=b"notes")
     await evalstore("release", name, "v1")

@@ -84,7 +84,7 @@ class User:
 
     async def release(self):
         if self.releases:
-            await self._write_dataset("releases.delete", {"name": self.releases.pop()})
+            await self._write_dataset("releases.delete", {"name": self.releases.pop(), "force": True})
         else:
             name = self.client.new_id()
             if (await self._write_dataset("releases.create", {"name": name}, call_id=name)).reply:

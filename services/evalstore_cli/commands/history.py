@@ -125,21 +125,24 @@ def diff_command(
 @click.argument("dataset")
 @click.argument("name", required=False)
 @version_option
-@click.option("--delete", is_flag=True, help="Delete the release, and the files that only it holds.")
+@click.option("--delete", is_flag=True, help="Delete the release.")
+@click.option("--force", is_flag=True, help="With --delete: also destroy the files that only the release holds.")
 @yes_option
 @json_option
 def release_command(
-    dataset: str, name: str | None, version: str | None, delete: bool, yes: bool, as_json: bool
+    dataset: str, name: str | None, version: str | None, delete: bool, force: bool, yes: bool, as_json: bool
 ) -> None:
     """Give a version a NAME that never moves and keeps its files. Without NAME, list the releases."""
     if name is None and (delete or version):
         raise click.UsageError("Name the release.")
+    if force and not delete:
+        raise click.UsageError("--force is for --delete. A release never moves.")
     client = connect()
     info = client.get_dataset(dataset)
     if name is None:
         _list_releases(client, info, as_json)
     elif delete:
-        _delete_release(client, info, name, yes, as_json)
+        _delete_release(client, info, name, force, yes, as_json)
     else:
         release = client.release(info, name, version=version)
         output.print_json(release) if as_json else output.say(f"{name} names version {release.version} of {info.name}.")
@@ -155,12 +158,13 @@ def _list_releases(client: Client, dataset: DatasetInfo, as_json: bool) -> None:
         print_table(_RELEASE_COLUMNS, [(r.name, str(r.version), r.created_at, r.created_by) for r in releases])
 
 
-def _delete_release(client: Client, dataset: DatasetInfo, name: str, yes: bool, as_json: bool) -> None:
+def _delete_release(client: Client, dataset: DatasetInfo, name: str, force: bool, yes: bool, as_json: bool) -> None:
     release = next((release for release in client.list_releases(dataset) if release.name == name), None)
     if release is None:
         raise NotFound(f"{dataset.name!r} has no release named {name!r}.")
-    output.confirm(f"Delete the release {name!r}, and destroy any files that only it holds?", yes=yes)
-    client.delete_release(dataset, name)
+    files = ", and destroy any files that only it holds" if force else ""
+    output.confirm(f"Delete the release {name!r}{files}?", yes=yes)
+    client.delete_release(dataset, name, force=force)
     output.print_json(release) if as_json else output.say(f"Deleted the release {name} of {dataset.name}.")
 
 

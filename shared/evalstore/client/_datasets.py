@@ -173,7 +173,9 @@ class HistoryMethods(DatasetMethods):
         call = await self._about(dataset, route, True, name=name, version=version, if_version=if_version)
         return await self._session.one(Release, call)
 
-    async def delete_release(self, dataset: DatasetRef, name: str, *, if_version: int | None = None) -> None:
-        """Delete a release, and destroy the files that only it held."""
+    async def delete_release(
+        self, dataset: DatasetRef, name: str, *, force: bool = False, if_version: int | None = None
+    ) -> None:
+        """Delete a release. If only it holds some files, that takes `force`, and destroys them."""
         route = "DELETE /datasets/{dataset_id}/releases/{name}"
-        await self._session.content(await self._about(dataset, route, name=name, if_version=if_version))
+        await self._session.content(await self._about(dataset, route, name=name, force=force, if_version=if_version))

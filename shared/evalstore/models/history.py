@@ -109,6 +109,8 @@ class Restore(ExamplesWrite):
 
 class DeleteRelease(DatasetWrite):
     name: str
+    force: bool = False
+    """Go ahead even if that destroys files which only this release holds."""
 
 
 class CreateRelease(DatasetWrite):

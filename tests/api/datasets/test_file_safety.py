@@ -63,7 +63,7 @@ async def test_new_details_keep_a_files_bytes_and_its_earlier_version(stack, api
 
     data(await api.release(dataset, "v1", version=3))
     assert data(await api.delete(f"/examples/{example['id']}/inputArtifact"))["heldByReleases"] == ["v1"]
-    await api.delete(f"/datasets/{dataset['id']}/releases/v1")
+    await api.delete(f"/datasets/{dataset['id']}/releases/v1?force=true")
     for file in (first, second):
         error(await api.download(example, file["filename"], version=file["version"]), 410)
     assert (await api.refresh(dataset))["artifactBytes"] == 0
@@ -137,3 +137,15 @@ async def test_a_solver_learns_nothing_of_an_expected_files_size(stack, api, dat
         (listed,) = await solver.everything("/datasets", name=dataset["name"])
         assert listed["artifactBytes"] == (await solver.refresh(dataset))["artifactBytes"] == 5
     assert (await api.refresh(dataset))["artifactBytes"] == 8
+
+
+async def test_a_command_deletes_a_release_with_its_last_files_only_if_forced(api, mesh, dataset, example):
+    data(await api.attach(example))
+    data(await api.release(dataset, "v1"))
+    data(await api.delete(f"/examples/{example['id']}/inputArtifact"))
+    command = {"datasetId": dataset["id"], "name": "v1"}
+
+    assert "notes.txt" in error(await mesh.send("releases.delete", command), 409, "CONFLICT")
+    assert (await api.download(example, version=0)).content == b"text"
+    assert (await mesh.send("releases.delete", command | {"force": True})).status_code == 204
+    error(await api.download(example, version=0), 410)

@@ -150,7 +150,12 @@ async def test_a_release_keeps_its_files_until_it_is_deleted(stack, api, dataset
     assert (await api.get(f"/examples/{example['id']}/inputArtifact")).json().get("data", {}).get("version") != 0
     assert (await api.refresh(dataset))["artifactBytes"] == 8
 
-    await api.delete(f"/datasets/{dataset['id']}/releases/v2")
+    assert "notes.txt" in error(await api.delete(f"/datasets/{dataset['id']}/releases/v2"), 409, "CONFLICT")
+    await stack.until_storage_is_exact()
+    assert (await api.download(example, version=0)).content == b"released"
+    assert [release["name"] for release in await api.everything(f"/datasets/{dataset['id']}/releases")] == ["v2"]
+
+    assert (await api.delete(f"/datasets/{dataset['id']}/releases/v2?force=true")).status_code == 204
     error(await api.download(example, version=0), 410, "ARTIFACT_NO_LONGER_AVAILABLE")
     assert (await api.refresh(dataset))["artifactBytes"] == 0
     assert "notes.txt" in error(await api.release(dataset, "v1", version=2), 409)

@@ -121,7 +121,7 @@ class Driver:
     async def unrelease(self):
         if self.model.releases:
             name, _ = self.model.releases.popitem()
-            assert (await self.api.delete(f"{self.path}/releases/{name}")).status_code == 204
+            assert (await self.api.delete(f"{self.path}/releases/{name}?force=true")).status_code == 204
         return self.model.now
 
 

@@ -53,14 +53,20 @@ async def create_release(call: Call, request: CreateRelease) -> Release:
 
 @operation("releases.delete", "DELETE /datasets/{dataset_id}/releases/{name}", role=Role.EDITOR, status=204)
 async def delete_release(call: Call, request: DeleteRelease) -> None:
-    """Delete a release, and destroy the files that only it held."""
+    """Delete a release, which must be forced if that destroys files."""
     async with locked(call, request.dataset_id, request.if_version) as (tx, dataset):
         stored = await releases.find(tx, dataset.id, request.name)
         if stored is None or stored.deleted:
             raise NotFound(f"The dataset has no release named {request.name!r}.")
         await releases.delete(tx, dataset.id, request.name)
         held = await files.in_version(tx, dataset.id, stored.release.version)
-        await artifacts.settle(call, tx, dataset, [file.stored.id for file in held])
+        destroyed = (await artifacts.settle(call, tx, dataset, [file.stored.id for file in held])).destroyed
+        if destroyed and not request.force:
+            raise Conflict(
+                f"Only the release {request.name!r} holds these files, which would be destroyed for good: "
+                f"{artifacts.listed(destroyed)}. Pass force=true to delete it with them.",
+                artifacts.as_problems(destroyed),
+            )
         await call.services.outbox.add_event(tx, ReleaseDeleted(dataset_id=dataset.id, **dict(stored.release)))
         await call.remember(tx)
 

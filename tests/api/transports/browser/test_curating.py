@@ -254,6 +254,20 @@ async def test_a_version_is_compared_released_and_restored(page, api, dataset):
     assert (await api.get(f"/datasets/{dataset['id']}")).status_code == 404
 
 
+async def test_deleting_a_release_names_the_files_that_go_with_it(page, api, dataset, example):
+    page.refusals = [409]
+    data(await api.attach(example))
+    data(await api.release(dataset, "v1"))
+    data(await api.delete(f"/examples/{example['id']}/inputArtifact"))
+    await visit(page, dataset, "/releases")
+
+    await button(page, "Delete").click()
+    await agree(page, "Its version stays", "Delete release")
+    await agree(page, "notes.txt", "Delete everything")
+    await told(page, "Release deleted")
+    assert (await api.download(example, version=0)).status_code == 410
+
+
 async def test_rows_and_pages_are_reached_by_keyboard(page, api):
     dataset = await api.dataset(*(f"Q{n}" for n in range(1, 6)))
     await visit(page, dataset, "?pageSize=3")
