@@ -110,6 +110,7 @@ class Dataset(Processing[Example], Sequence[Example]):
         """Give examples a `split` by hash, in shares such as `train=0.8, test=0.2`.
 
         With `stratify`, a metadata path, the shares also hold among the examples that have each value.
+        For four or more splits they hold exactly only with `keep=True`, whose result is to be stored.
         If only some examples have a split, they keep it. If all are in the same one, it is divided.
         `keep=True` always leaves them in their splits, and `keep=False` assigns every example again.
         """

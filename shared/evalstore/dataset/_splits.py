@@ -15,6 +15,9 @@ from evalstore.dataset import _metadata as metadata
 from evalstore.models.base import is_blank
 from evalstore.models.examples import Example
 
+# An insert or delete moves at most one example across each boundary between two runs.
+_MOST_RUNS = 3
+
 
 def random_order(examples: Sequence[Example], seed: int, purpose: str) -> list[int]:
     """The examples' positions. Each purpose has its own order, or a sample would come from one split."""
@@ -33,6 +36,7 @@ def assign(
 ) -> list[str]:
     """The name of each example's split. `strata` has each example's value of the field to stratify by."""
     earlier = {example.split for example in examples}
+    is_stored = keep is True
     keep = _keeps_splits(earlier, shares, keep)
     # The examples of one split have similar draws, so dividing it again needs new ones.
     salt = [seed, *earlier, *shares] if len(earlier) == 1 and None not in earlier else [seed]
@@ -40,13 +44,15 @@ def assign(
     draws = [_draw(*salt, _identity(leader)) for leader in _leaders(examples)]
     splits = {draw: example.split for draw, example in zip(draws, examples, strict=True) if keep and example.split}
     if strata is None:
-        names, ends = list(shares), list(accumulate(shares.values()))
-        splits = {draw: names[bisect_right(ends, draw * ends[-1], hi=len(ends) - 1)] for draw in draws} | splits
+        splits = {draw: _chosen(shares, draw) for draw in draws} | splits
     else:
+        # `keep=True` is for a result that is stored, and then no later change moves an example.
+        runs = _runs(shares, len(shares) if is_stored else _MOST_RUNS)
         for name, members in _strata(draws, strata):
             kept = Counter(splits[draw] for draw in members if draw in splits)
             new = sorted(draw for draw in members if draw not in splits)
-            splits.update(zip(new, _fill(shares, kept, len(new), _draw("stratum", *salt, name)), strict=True))
+            for draw, run in zip(new, _fill(runs, kept, len(new), _draw("stratum", *salt, name)), strict=True):
+                splits[draw] = _chosen(run, _draw("run", draw)) if len(run) > 1 else next(iter(run))
     return [(keep and example.split) or splits[draw] for draw, example in zip(draws, examples, strict=True)]
 
 
@@ -109,17 +115,31 @@ def _strata(draws: Sequence[float], values: Sequence[Any]) -> list[tuple[str, li
     return [(names[identity], questions) for identity, questions in members.items()]
 
 
-def _fill(shares: Mapping[str, float], kept: Counter[str], count: int, offset: float) -> Iterator[str]:
-    """Splits for `count` new questions of a stratum, in proportion to what each split lacks of its share.
+def _chosen(shares: Mapping[str, float], draw: float) -> str:
+    ends = list(accumulate(shares.values()))
+    return list(shares)[bisect_right(ends, draw * ends[-1], hi=len(ends) - 1)]
 
-    Each split takes a run of them, so one question more or less moves at most one other across each boundary.
+
+def _runs(shares: Mapping[str, float], most: int) -> list[dict[str, float]]:
+    """The splits in at most this many groups. Chance divides a group, so the smallest are joined, which errs least."""
+    runs = [{name: share} for name, share in shares.items()]
+    while len(runs) > most:
+        smallest, second, *others = sorted(runs, key=lambda run: sum(run.values()))
+        runs = [smallest | second, *others]
+    return runs
+
+
+def _fill(
+    runs: Sequence[dict[str, float]], kept: Counter[str], count: int, offset: float
+) -> Iterator[dict[str, float]]:
+    """Runs for `count` new questions of a stratum, in proportion to what each run lacks of its share.
+
     The offset, from 0 up to 1, rounds some strata up and others down, so that many small ones add up to the shares.
     """
     total = kept.total() + count
-    ends = list(accumulate(max(share * total - kept[name], 0) for name, share in shares.items()))
-    names = list(shares)
+    ends = list(accumulate(max(sum(share * total - kept[name] for name, share in run.items()), 0) for run in runs))
     for rank in range(count):
-        yield names[bisect_right(ends, (rank + offset) / count * ends[-1], hi=len(ends) - 1)]
+        yield runs[bisect_right(ends, (rank + offset) / count * ends[-1], hi=len(ends) - 1)]
 
 
 def _identity(example: Example) -> object:

@@ -9,6 +9,8 @@ TWO = {"train": 0.8, "test": 0.2}
 THREE = {"train": 0.7, "dev": 0.2, "test": 0.1}
 EXAMPLES = [Example(prompt=f"Question {n}", sequence_number=n + 1, metadata={"topic": n % 40}) for n in range(2000)]
 FIVE = dict.fromkeys("abcde", 0.2)
+FOUR = {"train": 0.6, "dev": 0.1, "test": 0.2, "spare": 0.1}
+TEN = dict.fromkeys("abcdefghij", 0.1)
 DATASET = Dataset(EXAMPLES, name="d")
 
 
@@ -55,13 +57,14 @@ def largest_gap_from_a_share(assigned, shares):
     )
 
 
-@pytest.mark.parametrize("shares", [TWO, THREE, FIVE])
-def test_a_stratified_split_holds_its_shares_and_an_insert_or_delete_moves_one_example_for_each_boundary(shares):
+@pytest.mark.parametrize("shares", [TWO, THREE, FOUR, FIVE, TEN], ids=len)
+def test_an_insert_or_delete_moves_at_most_two_examples_of_a_stratified_split(shares):
     rng = random.Random(0)
-    for seed in range(150):
+    for seed in range(100):
         examples = random_examples(rng, range(rng.randint(2, 90)))
         assigned = Dataset(examples).assign_splits(shares, stratify="topic", seed=seed)
-        assert largest_gap_from_a_share(assigned, shares) < 1
+        if len(shares) <= 3:
+            assert largest_gap_from_a_share(assigned, shares) < 1
 
         examples += rng.choices(examples, k=5)
         rng.shuffle(examples)
@@ -70,7 +73,28 @@ def test_a_stratified_split_holds_its_shares_and_an_insert_or_delete_moves_one_e
 
         del examples[rng.randrange(len(examples))]
         after = splits_of(Dataset(examples), shares, stratify="topic", seed=seed)
-        assert len(after.items() - before.items()) < len(shares)
+        assert len(after.items() - before.items()) <= min(len(shares) - 1, 2)
+
+
+@pytest.mark.parametrize("shares", [TWO, THREE, FIVE], ids=len)
+def test_the_bound_holds_where_some_examples_were_given_a_split_by_hand(shares):
+    rng = random.Random(2)
+    for seed in range(100):
+        examples = [
+            Example(prompt=f"Q{n}", split=rng.choice([*shares, *[None] * len(shares)]), metadata={"topic": 0})
+            for n in range(rng.randint(2, 40))
+        ] + [Example(prompt="Never assigned", metadata={"topic": 0})]
+        before = splits_of(Dataset(examples), shares, stratify="topic", seed=seed)
+        del examples[rng.randrange(len(examples) - 1)]
+        assert len(splits_of(Dataset(examples), shares, stratify="topic", seed=seed).items() - before.items()) <= 2
+
+
+def test_of_four_splits_the_two_smallest_share_their_exact_part_by_chance():
+    parts = DATASET.split(FOUR, stratify="topic")
+
+    assert {len(group) for group in parts["train"].group_by(field="topic")} == {30}
+    assert {len(group) for group in parts["test"].group_by(field="topic")} == {10}
+    assert 170 < len(parts["dev"]) < 230
 
 
 def test_many_small_strata_add_up_to_the_shares():
@@ -87,8 +111,9 @@ def test_examples_keep_their_splits_and_new_ones_fill_the_shares(shares):
         assigned = Dataset([])
         for batch in range(12):
             added = random_examples(rng, range(100 * batch, 100 * batch + rng.choice([1, 1, 2, 20])))
-            grown = Dataset([*added, *assigned]).assign_splits(shares, stratify="topic", seed=seed)
+            grown = Dataset([*added, *assigned]).assign_splits(shares, stratify="topic", seed=seed, keep=True)
 
+            assert batch or largest_gap_from_a_share(grown, shares) < 1
             assert grown[len(added) :] == assigned
             assert largest_gap_from_a_share(grown, shares) < len(shares) - 1
             assigned = grown
