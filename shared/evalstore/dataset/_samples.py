@@ -134,7 +134,7 @@ def _sample_of_example(example: Example, label: int | str, name: str, read_file:
         target=targets if len(targets) > 1 else "".join(targets),
         choices=list(example.choices) or None,
         metadata=metadata,
-        sandbox=_sandbox(example, root),
+        sandbox=_sandbox(example, root, label),
         files=files if files or is_from_tree else None,
         setup=_inside(root, setup, label) if setup else None,
     )
@@ -169,14 +169,18 @@ def _confine_media(messages: list[ChatMessage], root: Path, label: object) -> No
             setattr(part, part.type, _inside(root, source, label, part.type))
 
 
-def _sandbox(example: Example, root: Path) -> SandboxEnvironmentSpec | None:
+def _sandbox(example: Example, root: Path, label: object) -> SandboxEnvironmentSpec | None:
     if example.sandbox is None:
         return None
     config = deepcopy(example.sandbox.config)
-    # For some types of sandbox, the text is not a path at all.
-    if config and isinstance(config, str) and _exists(root / config):
-        config = str((root / config).resolve())
+    # For some types of sandbox, the text is not a path at all. Inspect would look for it from the working folder.
+    if config and isinstance(config, str) and (_exists(root / config) or _exists(Path(config)) or _leads_away(config)):
+        config = _inside(root, config, label, "sandbox config")
     return SandboxEnvironmentSpec(example.sandbox.type, config)
+
+
+def _leads_away(text: str) -> bool:
+    return text.startswith(("/", "~", "file:")) or ".." in Path(text).parts
 
 
 def _inside(root: Path, written: object, label: object, kind: str = "sandbox") -> str:

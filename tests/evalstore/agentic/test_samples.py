@@ -117,6 +117,17 @@ def test_a_sample_never_asks_something_other_than_the_prompt():
         sample_of(input={"query": "Something else"})
 
 
+@pytest.mark.parametrize("config", ["../compose.yaml", "{folder}/compose.yaml", "link.yaml", "compose.yaml"])
+def test_a_sandbox_config_outside_the_root_is_refused(tmp_path, monkeypatch, config):
+    (root := tmp_path / "root").mkdir()
+    (outside := tmp_path / "compose.yaml").write_text("services: {}")
+    (root / "link.yaml").symlink_to(outside)
+    monkeypatch.chdir(tmp_path)
+
+    with pytest.raises((Invalid, NotFound), match="sandbox config file"):
+        sample_of(root, sandbox={"type": "docker", "config": config.format(folder=tmp_path)})
+
+
 def test_text_too_long_for_a_path_is_taken_for_no_file(tmp_path):
     text = "x" * 300
 
