@@ -24,6 +24,11 @@ with needs_extra("check"):
 # An answer to this many different questions is a label, which a prompt may well name.
 # The variants of an eval count as one question, since they share its flag.
 _QUESTIONS_OF_A_LABEL = 5
+# But a label that nearly all of its own examples show, and no example with another answer, gives itself away.
+_NEARLY_ALL = 0.9
+_MOST_SAMPLES = 500
+_SAMPLE_END = 5000
+_LABEL_START = 200
 _RANK = {kind: rank for rank, kind in enumerate(FindingKind)}
 _MOST_LISTED = 1000
 _MOST_NAMED = 5
@@ -89,6 +94,10 @@ class _Checker:
         self._questions = array("Q")
         self._answers, self._questions_answered = array("Q"), array("Q")
         self._leaks: list[tuple[int, int | None, str]] = []
+        self._shown: dict[int, str] = {}
+        """The start of each answer that may have leaked, by its digest."""
+        self._samples: dict[tuple[int, ...], str] = {}
+        """By an example's answers, both ends of what the first example with them is given."""
         self._with_lost_files: list[int] = []
 
     def add(self, case: Case, *, is_own: bool) -> None:
@@ -128,6 +137,13 @@ class _Checker:
             self._questions_answered.extend([eval_of(case) or question] * len(telling))
         for where, answer in search.leaks():
             self._leaks.append((self._own, cases.digest(answer.encode()) if answer else None, where))
+            if answer:
+                self._shown[cases.digest(answer.encode())] = answer[:_LABEL_START]
+        if responses and len(self._samples) < _MOST_SAMPLES:
+            answers = tuple(cases.digest(text.encode()) for text in (*responses, *telling))
+            if answers not in self._samples:
+                text = search.searched_text()
+                self._samples[answers] = f"{text[:_SAMPLE_END]}\n{text[-_SAMPLE_END:]}"
         if any(file and file.is_gone for file in (case.input_file, case.expected_file)):
             self._with_lost_files.append(self._own)
 
@@ -136,7 +152,18 @@ class _Checker:
         is_suspect = np.isin(given, np.array([answer for _, answer, _ in self._leaks if answer], np.uint64))
         uses = set(zip(given[is_suspect].tolist(), questions[is_suspect].tolist(), strict=True))
         counts = Counter(answer for answer, _ in uses)
-        return {answer for answer, count in counts.items() if count >= _QUESTIONS_OF_A_LABEL}
+        examples = Counter(given[is_suspect].tolist())
+        showing = Counter(answer for _, answer in {leak[:2] for leak in self._leaks})
+        return {
+            answer
+            for answer, count in counts.items()
+            if count >= _QUESTIONS_OF_A_LABEL
+            and not (showing[answer] >= _NEARLY_ALL * examples[answer] and self._is_absent_from_others(answer))
+        }
+
+    def _is_absent_from_others(self, answer: int) -> bool:
+        others = [text for answers, text in self._samples.items() if answer not in answers]
+        return bool(others) and not any(self._shown[answer] in text for text in others)
 
     def _families(self) -> Iterator[list[list[int]]]:
         """Examples that ask the same thing, grouped by fingerprint. A question is known by its first example."""

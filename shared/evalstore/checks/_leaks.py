@@ -73,6 +73,9 @@ class Search:
     def telling_answers(self) -> list[str]:
         return [reference.text for reference in self._references if reference.is_telling]
 
+    def searched_text(self) -> str:
+        return "\n".join(given.text for given in self._given if not given.may_hold_answer)
+
     def leaks(self) -> Iterator[Leak]:
         for given in self._given:
             pointed_out = given.text if given.is_answer else _after_label(given, self._given[0].text)

@@ -116,6 +116,18 @@ def test_an_answer_that_many_questions_share_is_no_leak():
     assert found(*[reviews[0]] * 5)[0] == ("answerLeak", [1])
 
 
+def test_a_label_is_a_leak_if_its_examples_show_it_and_no_others_do():
+    labels = ["shipping", "returned"] * 5
+
+    def leaks(prompt):
+        examples = [asked(prompt(number, label), label) for number, label in enumerate(labels)]
+        return [numbers for kind, numbers in found(*examples) if kind == "answerLeak"]
+
+    assert leaks(lambda n, label: f"Ticket {n} [queue: {label}]. Which queue?") == [[n] for n in range(1, 11)]
+    assert leaks(lambda n, label: f"Ticket {n}. Which queue (shipping, returned)?") == []
+    assert leaks(lambda n, label: f"Ticket {n} asks about {label if n < 4 else 'a parcel'}. Which queue?") == []
+
+
 def test_a_question_in_two_splits_or_two_datasets_is_an_overlap():
     train, test = {"prompt": ORDER, "split": "train"}, {"prompt": ORDER.replace("arrived", "came"), "split": "test"}
     chat = {"prompt": "Why?", "input": [{"role": "user", "content": "Why?"}]}
