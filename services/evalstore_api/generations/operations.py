@@ -165,6 +165,12 @@ async def _new_job(call: Call, tx: Connection, request: GenerateExamples) -> Gen
             f"with `evalstore agents add {name} --url URL` or PUT /agents/{name}, or name another in "
             "EVAL_DATASET_GEN_AGENT."
         )
+    # Any mesh service can announce the default name, and would then be sent prompts that nobody chose to show it.
+    if orchestrator.discovered and "dataset_gen_agent" not in call.settings.model_fields_set:
+        raise AgentNotFound(
+            f"An agent on the mesh calls itself {name!r}, but nobody has chosen it to draft examples. An admin can "
+            f"confirm it with `evalstore agents add {name} --protocol mesh`, or set EVAL_DATASET_GEN_AGENT={name}."
+        )
     target = None
     if request.target_agent:
         way_out = "Or describe what to test in focus, without a targetAgent."

@@ -333,6 +333,21 @@ async def test_announced_cards_add_agents_but_never_override_a_registered_one(st
     assert data(await api.get(f"/agents/{registered}")) == mine
 
 
+async def test_an_agent_cannot_make_itself_the_orchestrator(stack, api):
+    async def is_discovered():
+        return (await api.get("/agents/Orchestrator")).status_code == 200
+
+    await api.delete("/agents/Orchestrator")
+    async with mesh_agent(stack.servers.mesh_amqp_url, "Orchestrator", drafting()) as agent:
+        await agent.announce()
+        await eventually(is_discovered)
+        request = {"json": {"numExamples": 1, "focus": "Refunds"}, "params": {"wait": True}}
+
+        assert "--protocol mesh" in error(await api.post("/datasets/generate", **request), 422, "AGENT_NOT_FOUND")
+        data(await api.put("/agents/Orchestrator", json={"protocol": "mesh"}))
+        assert data(await api.post("/datasets/generate", **request))["created"] == 1
+
+
 async def test_drafts_edited_into_one_prompt_are_saved_once(api, dataset, orchestrator):
     await orchestrator(drafting())
     path = f"/generations/{(await generate(api, 2, dataset, review=True))['id']}"
