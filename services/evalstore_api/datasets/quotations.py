@@ -41,14 +41,14 @@ def within_json(text: str) -> str:
     return exact_json.dumps(text)[1:-1]
 
 
-def _is_distinctive(text: str) -> bool:
+def is_distinctive(text: str) -> bool:
     """A phrase, or something like an account number or an address."""
     length = len(text.strip().encode())
     return length >= _PHRASE_LENGTH or (length >= _IDENTIFIER_LENGTH and bool(_IDENTIFIER_MARK.search(text)))
 
 
 class Quotations:
-    """The texts of a purged example. Create it in the purge's transaction, once the revisions are deleted."""
+    """The texts of a purged example. Its methods are for the purge's transaction, once the revisions are deleted."""
 
     def __init__(self, tx: Connection, revisions: Sequence[Revision], file_texts: Iterable[str]) -> None:
         self._tx = tx
@@ -65,7 +65,7 @@ class Quotations:
         self.values = {*scalars_of(fields), *file_texts}
         # Longest first, so that redacting a part cannot hide the whole.
         self.texts = sorted(
-            (value for value in self.values if isinstance(value, str) and _is_distinctive(value)), key=len, reverse=True
+            (value for value in self.values if isinstance(value, str) and is_distinctive(value)), key=len, reverse=True
         )
         self._is_own: dict[str, bool] = {}
 
@@ -78,7 +78,7 @@ class Quotations:
         if dataset_id in self.dataset_ids:
             found = [*self.prompts.intersection(prompts), *(text for text in self.texts if text in whole)]
         else:
-            found = [prompt for prompt in self.prompts if _is_distinctive(prompt) and prompt in whole]
+            found = [prompt for prompt in self.prompts if is_distinctive(prompt) and prompt in whole]
         for text in found:
             if await self._belongs_to_no_other(text):
                 return True
@@ -126,6 +126,6 @@ class Quotations:
         # This reads the datasets whole, so it is asked only about a text that was found somewhere.
         if text not in self._is_own:
             self._is_own[text] = not await purges.text_remains(
-                self._tx, self.dataset_ids, text, within_json(text), anywhere=_is_distinctive(text)
+                self._tx, self.dataset_ids, text, within_json(text), anywhere=is_distinctive(text)
             )
         return self._is_own[text]

@@ -29,13 +29,13 @@ from evalstore_api.datasets.quotations import Quotations, scalars_of
 from evalstore_api.datasets.versions import Counts, record_version
 from evalstore_api.generations import erasing as generations
 from evalstore_api.generations import queries
+from evalstore_api.lifecycle.lineage import lock_relatives
 from evalstore_api.lifecycle.queries import (
     dead_letter,
     dead_letter_ids,
     delete_last_imports,
     forget_origins,
     idempotency_records_about,
-    lock_relatives,
     replace_stored_reply,
 )
 from evalstore_api.runs import erasing as runs

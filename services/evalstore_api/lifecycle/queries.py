@@ -3,20 +3,20 @@
 `copied_examples` records which examples are copies of one another, so that a purge can reach them all.
 """
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from uuid import UUID
 
 from asyncpg import Record
 
-from evalstore._internal.rows import CONTENT_FIELDS
+from evalstore._internal.rows import CONTENT_FIELDS, JSON_FIELDS
 from evalstore.models.artifacts import ArtifactRole
 from evalstore_api.core.database import Connection
 from evalstore_api.datasets.queries.datasets import Snapshot
 from evalstore_api.datasets.queries.files import PlacedFile
-from evalstore_api.datasets.queries.revisions import rows_affected
+from evalstore_api.datasets.queries.revisions import Revision, revision_columns, rows_affected
 
 _CONTENT = ", ".join(CONTENT_FIELDS)
+_JSON_CONTENT = ", ".join(name for name in CONTENT_FIELDS if name in JSON_FIELDS)
 # Each sequence number has three ids: its example's, and then one for each role's file.
 _ID_OFFSETS = {None: 0, ArtifactRole.INPUT: 1, ArtifactRole.EXPECTED: 2}
 
@@ -26,36 +26,109 @@ async def lock_for_copying(tx: Connection, dataset_id: UUID) -> None:
     await tx.execute("select pg_advisory_xact_lock_shared(uuid_hash_extended($1, 0))", dataset_id)
 
 
-async def lock_relatives(tx: Connection, dataset_id: UUID, example_id: UUID) -> dict[UUID, list[UUID]]:
-    """The example, its origin and all the origin's copies, by dataset. No more can be made until `tx` ends."""
-    locked: set[UUID] = set()
-    while True:
-        relatives = await _relatives(tx, dataset_id, example_id)
-        # A copy that we waited for has added a dataset, which may itself be being copied.
-        if not (unlocked := relatives.keys() - locked):
-            return relatives
-        for relative in sorted(unlocked):
-            await tx.execute("select pg_advisory_xact_lock(uuid_hash_extended($1, 0))", relative)
-        locked |= unlocked
+async def lock_against_copying(tx: Connection, dataset_id: UUID) -> None:
+    await tx.execute("select pg_advisory_xact_lock(uuid_hash_extended($1, 0))", dataset_id)
 
 
-async def _relatives(tx: Connection, dataset_id: UUID, example_id: UUID) -> dict[UUID, list[UUID]]:
-    origin_id = await tx.fetchval(
+async def origin_of(tx: Connection, dataset_id: UUID, example_id: UUID) -> UUID:
+    origin_id: UUID = await tx.fetchval(
         "select coalesce((select origin_id from copied_examples where dataset_id = $1 and example_id = $2), $2)",
         dataset_id,
         example_id,
     )
-    rows = await tx.fetch(
+    return origin_id
+
+
+async def descendants(tx: Connection, origin_id: UUID) -> list[Record]:
+    """The dataset and id of the origin, if it still exists, and of each of its copies."""
+    return await tx.fetch(
         """
         (select dataset_id, example_id from example_revisions where example_id = $1 limit 1)
         union all select dataset_id, example_id from copied_examples where origin_id = $1
         """,
         origin_id,
     )
-    relatives = defaultdict(list)
-    for row in rows:
-        relatives[row["dataset_id"]].append(row["example_id"])
-    return dict(relatives)
+
+
+async def any_untraced_from(tx: Connection, origin_id: UUID) -> bool:
+    """Whether this origin, or a younger one, is untraced."""
+    return bool(await tx.fetchval("select exists (select from untraced_origins where origin_id >= $1)", origin_id))
+
+
+async def revisions_of(tx: Connection, example_ids: Collection[UUID]) -> list[Revision]:
+    query = f"select {revision_columns()} from example_revisions where example_id = any($1::uuid[])"
+    return list(map(Revision._make, await tx.fetch(query, example_ids)))
+
+
+async def file_hashes(tx: Connection, example_ids: Collection[UUID]) -> list[str]:
+    query = "select distinct content_hash from artifacts where example_id = any($1::uuid[]) and size > 0"
+    return [row["content_hash"] for row in await tx.fetch(query, example_ids)]
+
+
+async def untraced_matches(
+    tx: Connection, origin_id: UUID, example_ids: Collection[UUID], texts: Sequence[str], escaped: Sequence[str]
+) -> list[Record]:
+    """The examples of other origins that share something with these, where the younger origin is untraced.
+
+    A copy keeps its example's source through any edit, so only examples with the same source are looked at.
+    Each record has the `origin_id`, the `dataset_id`, and what is `shared`: one of the texts, a prompt, or null for an
+    example that is the same in every field and in its number. `escaped` are the texts as a JSON field has them.
+    """
+    return await tx.fetch(
+        f"""
+        with own as materialized (select * from example_revisions where example_id = any($2::uuid[])),
+        untraced as (
+            select origin_id, origin_id as example_id from untraced_origins where origin_id > $1
+            union all
+            select origin_id, example_id from untraced_origins join copied_examples using (origin_id)
+            where origin_id > $1
+        ), others as (
+            select origin_id, r.* from untraced join example_revisions r using (example_id)
+            union all
+            select coalesce(origin_id, example_id), r.*
+            from example_revisions r left join copied_examples using (dataset_id, example_id)
+            where exists (select from untraced_origins where origin_id = $1) and coalesce(origin_id, example_id) < $1
+        )
+        select distinct origin_id, dataset_id, shared from others r, lateral (
+            select text from unnest($3::text[], $4::text[]) as texts (text, escaped)
+            where strpos(concat_ws(e'\\n', {_CONTENT}), text) > 0 or strpos(concat({_JSON_CONTENT}), escaped) > 0
+            union all select content_hash from artifacts
+            where id in (r.input_artifact_id, r.expected_artifact_id) and content_hash = any($3::text[])
+            union all select r.prompt from own where strpos(own.prompt, r.prompt) > 0
+            union all select null from own where own.sequence_number = r.sequence_number
+                and ({_qualified("own")}) is not distinct from ({_qualified("r")})
+        ) found (shared)
+        where source in (select source from own) and dataset_id not in (select dataset_id from own)
+            and dataset_id not in (select id from datasets where bundled)
+        """,
+        origin_id,
+        example_ids,
+        texts,
+        escaped,
+    )
+
+
+def _qualified(table: str) -> str:
+    return ", ".join(f"{table}.{name}" for name in CONTENT_FIELDS)
+
+
+async def count_holding(tx: Connection, dataset_id: UUID, text: str, escaped: str, *, anywhere: bool) -> int:
+    """How many examples have ever had the text as their prompt or a file's hash. With `anywhere`, within any field."""
+    count: int = await tx.fetchval(
+        f"""
+        select count(*) from (
+            select example_id from example_revisions where dataset_id = $1 and valid_from > 0 and case
+                when $4 then strpos(concat_ws(e'\\n', {_CONTENT}), $2) > 0 or strpos(concat({_JSON_CONTENT}), $3) > 0
+                else prompt = $2 end
+            union select example_id from artifacts where dataset_id = $1 and content_hash = $2
+        ) holders
+        """,
+        dataset_id,
+        text,
+        escaped,
+        anywhere,
+    )
+    return count
 
 
 async def record_origins(tx: Connection, copy_id: UUID, original_id: UUID, version: int, first_id: UUID) -> None:

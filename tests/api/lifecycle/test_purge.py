@@ -190,8 +190,14 @@ async def test_a_purge_in_a_copy_of_a_bundled_dataset_spares_it_and_its_other_co
     await assert_bundled_is_spared(api, *await copies_of_bundled(api))
 
 
-async def test_copies_that_recorded_no_lineage_are_traced_by_the_migration(custom_stack):
+async def forget_lineage_and_migrate(stack):
+    """0.1.0 stored a copy just as it is stored now, but for `copied_examples`."""
     migration = files("evalstore_api").joinpath("migrations/0009_purges.sql").read_text()
+    async with transaction(stack) as tx:
+        await tx.execute("truncate copied_examples; " + migration[migration.index("do $$") :])
+
+
+async def test_copies_that_recorded_no_lineage_are_traced_by_the_migration(custom_stack):
     async with custom_stack(processes=["api"]) as stack:
         api, secrets = stack.api, [unique() for _ in range(3)]
         families = [await family(api, secret) for secret in secrets]
@@ -206,8 +212,7 @@ async def test_copies_that_recorded_no_lineage_are_traced_by_the_migration(custo
         data(await api.import_(between, jsonl({"prompt": "moved"}, {"prompt": "deleted"}), mode="replace"))
         distant = await copy_of(api, between)
         await api.delete(f"/datasets/{between['id']}")
-        async with transaction(stack) as tx:
-            await tx.execute("truncate copied_examples; " + migration[migration.index("do $$") :])
+        await forget_lineage_and_migrate(stack)
 
         for secret, side, (holders, unrelated) in zip(secrets, (0, 1, 3), families, strict=True):
             # With the copy in between gone, nothing says which of two equal datasets a copy came from.
@@ -219,6 +224,94 @@ async def test_copies_that_recorded_no_lineage_are_traced_by_the_migration(custo
         assert reached(await purge(api, await first(api, orphans[0]))) == [orphan["id"] for orphan in orphans]
         assert reached(await purge(api, await first(api, root))) == [root["id"], distant["id"]]
         assert await api.prompts(distant) == ["moved"]
+
+
+INSTRUCTION = "Answer as a polite support agent."
+
+
+async def with_secret(api, secret):
+    """The examples around the secret share all else with it."""
+    rows = [{"prompt": prompt, "context": INSTRUCTION} for prompt in ("before", f'Call "{secret}"', "after")]
+    return await api.dataset(*rows)
+
+
+async def edited_in_a_deleted_copy(api, secret, **edit):
+    original = await with_secret(api, secret)
+    between = await copy_of(api, original)
+    before, example, _ = await api.examples(between)
+    await api.edit(example, **edit)
+    await api.edit(before, prompt="earlier")
+    distant = await copy_of(api, between)
+    await api.delete(f"/datasets/{between['id']}")
+    return [original, distant, await copy_of(api, distant)]
+
+
+async def with_a_longer_prompt(api, secret):
+    return await edited_in_a_deleted_copy(api, secret, prompt=f'Call "{secret}" today')
+
+
+async def with_another_answer(api, secret):
+    return await edited_in_a_deleted_copy(api, secret, expectedResponse="Calling.")
+
+
+async def with_only_its_file_left(api, secret):
+    original = await api.dataset("before", "What is this?", "after")
+    data(await api.attach((await api.examples(original))[1], secret.encode(), f"{secret}.txt"))
+    between = await copy_of(api, original)
+    await api.edit((await api.examples(between))[1], prompt="Describe it.")
+    distant = await copy_of(api, between)
+    await api.delete(f"/datasets/{between['id']}")
+    return [original, distant]
+
+
+async def edited_between_two_copies_and_deleted(api, secret):
+    original = await with_secret(api, secret)
+    one = await copy_of(api, original)
+    await api.edit((await api.examples(original))[1], tags=["edited"])
+    other = await copy_of(api, original)
+    await api.delete(f"/datasets/{original['id']}")
+    return [one, other]
+
+
+async def renamed_beside_an_older_twin(api, secret):
+    twin, original = await with_secret(api, secret), await with_secret(api, secret)
+    copy = await copy_of(api, original)
+    data(await api.patch(f"/datasets/{original['id']}", json={"name": unique()}))
+    data(await api.patch(f"/datasets/{twin['id']}", json={"name": original["name"]}))
+    return [original, copy, twin]
+
+
+async def edited_in_the_original_and_in_the_copy(api, secret):
+    original = await with_secret(api, secret)
+    holders = [original, await copy_of(api, original)]
+    for dataset in holders:
+        await api.edit((await api.examples(dataset))[1], prompt=unique())
+    return holders
+
+
+async def test_a_purge_from_any_side_reaches_the_earlier_copies_that_content_cannot_trace(custom_stack):
+    histories = [
+        with_a_longer_prompt,
+        with_another_answer,
+        with_only_its_file_left,
+        edited_between_two_copies_and_deleted,
+        renamed_beside_an_older_twin,
+        edited_in_the_original_and_in_the_copy,
+    ]
+    async with custom_stack(processes=["api", "artifacts"]) as stack:
+        api = stack.api
+        cases = [(secret := unique("personal-1"), await history(api, secret)) for history in histories]
+        await forget_lineage_and_migrate(stack)
+
+        for secret, holders in cases:
+            holders.append(await copy_of(api, holders[1], version=1))
+            examples = [(await api.examples(dataset))[1] for dataset in holders]
+            for example in examples:
+                report = await purge(api, example, dryRun=True)
+                erased = [each for dataset in report["datasets"] for each in dataset["exampleIds"]]
+                assert sorted(erased) == sorted(each["id"] for each in examples), secret
+            await purge(api, examples[0])
+            assert await tables_with(stack, secret) == []
 
 
 async def test_a_purge_waits_for_a_copy_in_progress_and_reaches_it(stack, api, secret):
