@@ -75,7 +75,9 @@ async def refuse_edited_copy(tx: Connection, dataset: Dataset, matcher: Matcher)
             "would store them twice. Pass mode=replace to make the whole dataset equal to the file, mode=update "
             "to correct just those examples, or force=true to append them."
         )
-    edited = await _count_edited_in_place(tx, dataset, matcher.columns) if matcher.is_numbered else 0
+    edited = await queries.count_edited_by_id(tx, dataset, matcher.columns) if matcher.columns.has_ids else 0
+    if not edited and matcher.is_numbered:
+        edited = await _count_edited_in_place(tx, dataset, matcher.columns)
     if edited := edited or await _count_edited_by_prompt(tx, dataset, matcher):
         raise UnsafeImport(
             f"The file looks like an edited export of this dataset: at least {edited:,} of its rows would not "

@@ -235,6 +235,13 @@ async def test_an_append_does_not_take_a_corrected_label_for_another_example(api
     assert counts(await api.import_(dataset, animals((5, "maybe")))) == {"created": 1}
 
 
+async def test_an_append_knows_a_corrected_row_by_its_id(api, zoo):
+    header, cat, dog, _ = (line.partition(",")[2] for line in await exported_lines(api, zoo))
+    assert counts(await api.import_(zoo, f"{header}\n{cat}\n")) == {"unchanged": 1}
+    refused = await api.import_(zoo, f"{header}\n{dog.replace('dog', 'wolf')}\n")
+    assert "mode=update" in error(refused, 409, "UNSAFE_IMPORT")
+
+
 async def test_an_update_adds_a_row_without_a_number_once(api, large):
     content = table((3, QUESTIONS[0], "New"), ("", "Brand new", "Yes"))
     assert counts(await api.import_(large, content, mode="update")) == {"updated": 1, "created": 1}

@@ -68,6 +68,20 @@ async def unmatched_ids(tx: Connection, limit: int) -> list[UUID]:
     return [row["exported_id"] for row in rows]
 
 
+async def count_edited_by_id(tx: Connection, dataset: Dataset, columns: Columns) -> int:
+    """How many rows differ from the example whose id they have, and have not updated it by their key."""
+    new, old = (digest([f"{side}.{name}" for name in columns.compared]) for side in ("incoming", "stored"))
+    count: int = await tx.fetchval(
+        f"""
+        select count(*) from incoming join {STORED} stored using (exported_id)
+        where {new} <> {old} and not exists (select from pairs where id = incoming.id and basis = $2)
+        """,
+        dataset.id,
+        Basis.KEY,
+    )
+    return count
+
+
 async def edits_in_place(tx: Connection, dataset: Dataset, columns: Columns) -> list[Record]:
     """A sample of the rows that have an example's number and are not identical to it."""
     question = [name for name in columns.compared if name in (*TASK_FIELDS, "input_file")]
