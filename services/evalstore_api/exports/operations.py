@@ -50,13 +50,15 @@ async def export_examples(call: Call, request: ExportExamples) -> FileReply:
 
     fields = request.fields or [*Row._fields[:3], *matches.used_fields]
     if placed and not (is_bundle or request.fields or request.layout):
-        # The files stay behind, and no edit to a row's other cells can hide which example they belong to.
-        fields = [*fields, ID_COLUMN]
+        async with call.connection() as connection:
+            # The files stay behind, so after an edit only an id could tell such examples apart.
+            if await files.any_under_a_repeated_prompt(connection, snapshot.dataset_id, snapshot.version):
+                fields = [*fields, ID_COLUMN]
     headers = {"Evalstore-Version": str(snapshot.version), "Evalstore-Example-Count": str(matches.total)}
     writer: Writer
     if request.layout:
         format = request.format if "format" in request.model_fields_set else "jsonl"
-        writer = create_layout_writer(request.layout, format, fields)
+        writer = create_layout_writer(request.layout, format, [name for name in fields if name != ID_COLUMN])
         await _examine(call, writer, reader, matches)
         if writer.omitted:
             headers["Evalstore-Fields-Omitted"] = ",".join(sorted(writer.omitted))

@@ -1,7 +1,7 @@
 """Pairs rows with examples that have files, where no key or id has done so, or refuses to guess.
 
-A table does not hold the files, and its sequence numbers prove nothing, since an editor may number the rows anew. An
-export therefore has each example's id. Without ids, only content that no other example has can tell which a row is.
+A table does not hold the files, and its sequence numbers prove nothing, since an editor may number the rows anew. Where
+prompts repeat, an export therefore has ids. Without them, only content that no other example has can tell rows apart.
 
 The measures of how alike two prompts are, at the end, also serve the other checks of an import.
 """
@@ -30,8 +30,8 @@ _WORDS = re.compile(r"\w+")
 _NUMBERS = re.compile(r"\d+")
 
 _EXPORT_AGAIN = (
-    f"Export or pull the dataset again, and make the edits in that file, whose {ID_COLUMN} column says which example "
-    "each row is. Leave that cell empty in new rows."
+    f"Export or pull the dataset again, and make the edits in that file. Its {ID_COLUMN} column says which example "
+    "each row is, and stays empty in new rows. If it has no such column, add that name to the export's fields."
 )
 _RESTORE_THE_ID = (
     f"If it is that example, give it the {ID_COLUMN} that a new export or pull shows. If it is new, delete the "

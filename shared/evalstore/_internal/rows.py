@@ -65,7 +65,7 @@ REFERENCE_FIELDS = tuple(name for name, field in FIELDS.items() if field.side is
 MAX_SEQUENCE_NUMBER = 10**15
 
 ID_COLUMN = "evalstore_id"
-"""Each example's id, in an export that leaves files behind. It says which example a row is, and is not content."""
+"""Each example's id, as a column of an export. It says which example a row is, and is not content."""
 
 
 def settled_numbers(given: Iterable[int | None]) -> list[int]:

@@ -5,7 +5,7 @@ from uuid import UUID
 from pydantic import Field, ValidationInfo, field_validator
 from pydantic.alias_generators import to_camel, to_snake
 
-from evalstore._internal.rows import Row
+from evalstore._internal.rows import ID_COLUMN, Row
 from evalstore.models.artifacts import ArtifactRole
 from evalstore.models.base import Model, NonBlank, Request, VersionedWrite
 from evalstore.models.datasets import DatasetRequest, Description
@@ -182,6 +182,7 @@ class ExportExamples(Selection, DatasetRequest):
     @classmethod
     def _name_fields(cls, listed: list[str]) -> list[str]:
         fields = [to_snake(name.strip()) for names in listed for name in names.split(",")]
-        if unknown := [name for name in fields if name not in Row._fields]:
-            raise ValueError(f"{unknown[0]!r} is not one of {', '.join(Row._fields)}")
+        known = (*Row._fields, ID_COLUMN)
+        if unknown := [name for name in fields if name not in known]:
+            raise ValueError(f"{unknown[0]!r} is not one of {', '.join(known)}")
         return list(dict.fromkeys(fields))

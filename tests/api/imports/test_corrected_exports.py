@@ -69,6 +69,20 @@ async def test_an_export_goes_back_unchanged_or_with_an_insert_and_a_correction(
     assert "give it the evalstore_id" in error(refused, 409, "UNSAFE_IMPORT")
 
 
+async def test_distinct_prompts_are_exported_without_ids_unless_those_are_asked_for(api):
+    dataset = await with_files(api, ("Who painted these cats?", "Ada"), ("Describe picture 1.", "A lake"))
+    plain = (await api.export(dataset)).text
+    assert "evalstore_id" not in plain
+    refused = await api.import_(dataset, plain.replace("picture 1", "picture 2"), mode="replace", force=True)
+    assert "fields" in error(refused, 409, "UNSAFE_IMPORT")
+
+    with_ids = (await api.export(dataset, fields="prompt,expected_response,evalstore_id")).text
+    assert (
+        counts(await api.import_(dataset, with_ids.replace("picture 1", "picture 2"), mode="replace"))["updated"] == 1
+    )
+    assert await answers_and_files(api, dataset) == [("Ada", "1"), ("A lake", "2")]
+
+
 async def test_new_rows_in_place_of_all_the_exported_ones_get_no_file(api, zoo):
     header, *_ = await exported_lines(api, zoo)
     data(await api.import_(zoo, f"{header}\n,{PROMPT},a dog,\n", mode="replace", force=True))

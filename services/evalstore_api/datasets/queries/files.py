@@ -268,6 +268,22 @@ async def delete_of(tx: Connection, example_ids: Collection[UUID]) -> None:
     await tx.execute("delete from artifacts where example_id = any($1::uuid[])", example_ids)
 
 
+async def any_under_a_repeated_prompt(connection: Connection, dataset_id: UUID, version: int) -> bool:
+    """Whether an example of the version has a file, and a prompt that another has too."""
+    found: bool = await connection.fetchval(
+        """
+        select exists (
+            select from example_revisions
+            where dataset_id = $1 and sequence_number > 0 and valid_from <= $2 and valid_to > $2
+            group by hashtextextended(prompt, 0)
+            having count(*) > 1 and count(coalesce(input_artifact_id, expected_artifact_id)) > 0)
+        """,
+        dataset_id,
+        version,
+    )
+    return found
+
+
 async def exist_in(connection: Connection, dataset_id: UUID) -> bool:
     query = "select exists (select from artifacts where dataset_id = $1 and not destroyed)"
     return bool(await connection.fetchval(query, dataset_id))
