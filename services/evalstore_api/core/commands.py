@@ -10,7 +10,7 @@ from opentelemetry.trace import SpanKind
 
 from evalstore.errors import Malformed, NotFound, TooLarge, Unavailable
 from evalstore_api.core.dispatch import authorize, outcome_unknown, perform, read_slot, record_request, report_failure
-from evalstore_api.core.limits import SMALL_BYTES
+from evalstore_api.core.limits import Holdings
 from evalstore_api.core.operation import Caller, Operation, Services
 from evalstore_api.core.replies import FileReply, pieces_of
 from evalstore_api.core.validation import parse_fields, validate
@@ -118,8 +118,8 @@ async def _perform(services: Services, command: Command, identify: Identify) -> 
         raise TooLarge(f"The command is larger than the {limit:,} bytes of EVAL_REQUEST_MAX_BYTES. Use uploads.start.")
 
     async with contextlib.AsyncExitStack() as stack:
-        if len(command.body) > SMALL_BYTES:
-            stack.enter_context(services.capacity.memory.holding(len(command.body), caller.id))
+        holdings = stack.enter_context(contextlib.closing(Holdings(caller.id)))
+        holdings.hold(services.capacity.memory, len(command.body))
         request = validate(operation.request_type, parse_fields(command.body), services.settings)
         # Commands that may take minutes leave half of the deliveries to the others, and a caller takes only its share.
         if operation.may_take_long(request):

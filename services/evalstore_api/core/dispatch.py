@@ -17,7 +17,6 @@ from evalstore.errors import EvalstoreError, Forbidden, OutcomeUnknown, Unavaila
 from evalstore.models.base import Request
 from evalstore_api.core import idempotency
 from evalstore_api.core.heartbeat import current_arrival
-from evalstore_api.core.limits import CallerBusy
 from evalstore_api.core.operation import Call, Caller, Operation, Services, SpooledFile
 from evalstore_api.core.replies import Encoded, encode, error_body
 from evalstore_runtime.observability import tracing
@@ -76,24 +75,21 @@ def read_slot(
     fields = vars(request)
     if operation.is_write or fields.get("wait"):
         return nullcontext()
-    subject = tuple(fields[name] for name in operation.path_fields)
-    return read_slot_for(services, caller, operation.name, subject, is_slow=operation.slow)
+    return read_slot_for(services, caller, operation.name, tuple(map(fields.get, operation.path_fields)))
 
 
 @asynccontextmanager
-async def read_slot_for(
-    services: Services, caller: Caller, kind: str, subject: Hashable, *, is_slow: bool
-) -> AsyncIterator[None]:
-    """Each caller reads only a few things at a time, so it can fill neither the connection pool nor the memory.
+async def read_slot_for(services: Services, caller: Caller, kind: str, subject: Hashable) -> AsyncIterator[None]:
+    """Only a few reads of each kind run at once, so they can fill neither the connection pool nor the memory.
 
-    Its other reads wait. A slot is held while one piece of a reply is made, and never while a client receives it.
+    A slot is held while one piece of a reply is made, and never while a client receives it. Each limit is below the
+    next, so a busy dataset leaves slots to its caller's other datasets, and a busy caller leaves slots to others.
     """
-    fifth = services.settings.database_pool_size // 5
-    seconds = _SLOW_DEADLINE_SECONDS if is_slow else _DEADLINE_SECONDS
-    # Many clients may share a token. Those that read one dataset leave half of its slots for other datasets.
+    semaphore, fifth = services.semaphores.get, services.settings.database_pool_size // 5
     async with (
-        services.semaphores.slot((caller.id, kind, subject), seconds=seconds, busy=CallerBusy, at_once=fifth),
-        services.semaphores.slot((caller.id, kind), seconds=seconds, busy=CallerBusy, at_once=2 * fifth),
+        semaphore((kind, caller.id, subject), fifth),
+        semaphore((kind, caller.id), 2 * fifth),
+        semaphore(kind, 3 * fifth),
     ):
         yield
 

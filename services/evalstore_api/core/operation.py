@@ -13,6 +13,7 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
+from evalstore.errors import Unavailable
 from evalstore.models.base import Request
 from evalstore.models.tokens import Role
 from evalstore_api.core import idempotency
@@ -20,7 +21,7 @@ from evalstore_api.core.artifact_store import ArtifactStore
 from evalstore_api.core.background import Wakeup
 from evalstore_api.core.database import Connection, Database, DatasetBusy
 from evalstore_api.core.identity_provider import Provider
-from evalstore_api.core.limits import CallerBusy, Capacity, KeyedSemaphore
+from evalstore_api.core.limits import Capacity, KeyedSemaphore
 from evalstore_api.core.outbox import Outbox
 from evalstore_api.core.settings import ApiSettings
 from evalstore_runtime.amqp.broker import Broker
@@ -32,6 +33,11 @@ Output = TypeVar("Output")
 FileKind = Literal["artifact", "examples"]
 
 _SHARE_WAIT_SECONDS = 10
+
+
+class CallerBusy(Unavailable):
+    def __init__(self) -> None:
+        super().__init__("Your other requests are keeping this server busy. Try again shortly.")
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,6 +43,8 @@ class FileReply:
     media_type: str
     chunks: AsyncGenerator[bytes, None]
     headers: dict[str, str]
+    kept_bytes: int = 0
+    """About how much memory `chunks` keeps while it is suspended. Load shedding counts it."""
 
 
 def _embed_model(model: BaseModel) -> msgspec.Raw:

@@ -16,6 +16,7 @@ from evalstore.errors import (
     ArtifactTypeNotAllowed,
     DatasetQuotaReached,
     ExpectedArtifactNotText,
+    TooLarge,
     Unavailable,
 )
 from evalstore.models.artifacts import ArtifactRole
@@ -26,6 +27,12 @@ from evalstore_api.datasets.queries import pending_objects
 from evalstore_api.datasets.queries.files import AdmittedFile
 from evalstore_api.datasets.queries.pending_objects import Intent
 from evalstore_runtime.messages.artifacts import Grant
+
+
+def import_too_large(limits: Limits) -> TooLarge:
+    return TooLarge(
+        f"The file is larger than {limits.import_max_bytes:,} bytes. Split it, or raise EVAL_IMPORT_MAX_BYTES."
+    )
 
 
 def artifact_too_large(limits: Limits) -> ArtifactTooLarge:

@@ -14,7 +14,7 @@ from evalstore.formats import BundleWriter, LayoutWriter, Writer, create_layout_
 from evalstore.models.imports import ExportExamples
 from evalstore.models.tokens import Role
 from evalstore_api.core.operation import Call, operation
-from evalstore_api.core.replies import FileReply
+from evalstore_api.core.replies import PIECE_BYTES, FileReply
 from evalstore_api.datasets import artifacts
 from evalstore_api.datasets.artifacts import read_artifact
 from evalstore_api.datasets.queries import files
@@ -23,6 +23,7 @@ from evalstore_api.datasets.queries.files import PlacedFile
 from evalstore_api.datasets.queries.selections import Matches, Reader
 
 _CHUNK_BYTES = 1024 * 1024
+_BYTES_PER_LISTED_FILE = 2000
 _TEXT_FORMATS = ("csv", "json", "jsonl")
 
 
@@ -62,10 +63,13 @@ async def export_examples(call: Call, request: ExportExamples) -> FileReply:
         create = partial(create_writer, request.format, fields, escape=request.escape, bom=request.bom)
         writer = create() if request.format in _TEXT_FORMATS else await asyncio.to_thread(create)
     if placed and not is_bundle:
-        headers["Evalstore-Files-Omitted"] = "true"
-    in_thread = bool(request.layout) or request.format not in _TEXT_FORMATS
-    chunks = _file_chunks(call, writer, reader, matches, placed, in_thread=in_thread)
-    return FileReply(f"{snapshot.dataset_name}.{writer.extension}", writer.media_type, chunks, headers)
+        headers["Evalstore-Files-Omitted"], placed = "true", []
+    is_text = request.format in _TEXT_FORMATS
+    chunks = _file_chunks(call, writer, reader, matches, placed, in_thread=bool(request.layout) or not is_text)
+    await anext(chunks)  # From here on, closing the chunks closes the writer, even if the reply is refused.
+    # The writers of binary formats keep buffers of about a batch's size.
+    kept = 8 * len(matches.numbers or ()) + _BYTES_PER_LISTED_FILE * len(placed) + (0 if is_text else PIECE_BYTES)
+    return FileReply(f"{snapshot.dataset_name}.{writer.extension}", writer.media_type, chunks, headers, kept)
 
 
 async def _examine(call: Call, writer: LayoutWriter, reader: Reader, matches: Matches) -> None:
@@ -85,6 +89,7 @@ async def _file_chunks(
     in_thread: bool,
 ) -> AsyncGenerator[bytes, None]:
     with closing(writer):
+        yield b""
         async with aclosing(reader.batches(call.services.database, matches)) as batches:
             async for rows in batches:
                 yield await _write_batch(writer, rows, in_thread=in_thread)

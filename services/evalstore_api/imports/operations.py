@@ -9,7 +9,7 @@ import contextlib
 import hashlib
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, closing
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import metadata
@@ -32,6 +32,7 @@ from evalstore.models.imports import (
 from evalstore.models.tokens import Role
 from evalstore_api.core.artifact_store import ObjectMissing
 from evalstore_api.core.database import Connection, DatasetBusy
+from evalstore_api.core.limits import Holdings
 from evalstore_api.core.operation import Call, SpooledFile, operation
 from evalstore_api.datasets import artifacts, records, uploads
 from evalstore_api.datasets.locks import lock
@@ -148,10 +149,8 @@ async def _received(call: Call, request: ImportOptions, request_uploads: uploads
         raise ImportInvalid("The request has no file, or an empty one, so nothing was changed.")
     intent = await request_uploads.resume(request.upload_id)
     store = call.services.store
-    with (
-        call.services.capacity.disk.holding(intent.size, call.caller.id),
-        tempfile.NamedTemporaryFile(prefix="evalstore-") as spool,
-    ):
+    with closing(Holdings(call.caller.id)) as holdings, tempfile.NamedTemporaryFile(prefix="evalstore-") as spool:
+        holdings.hold(call.services.capacity.disk, intent.size)
         try:
             async with aclosing(store.get(await store.grant_download(intent.id, staged=True))) as chunks:
                 async for chunk in chunks:

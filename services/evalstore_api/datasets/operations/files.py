@@ -18,7 +18,6 @@ from evalstore.models.artifacts import (
 )
 from evalstore.models.base import Model, Page
 from evalstore.models.tokens import Role
-from evalstore_api.core.limits import import_too_large
 from evalstore_api.core.operation import Call, operation
 from evalstore_api.core.paging import window_of
 from evalstore_api.core.replies import FileReply
@@ -145,7 +144,7 @@ async def download_artifact(call: Call, request: GetArtifact) -> FileReply:
 async def start_upload(call: Call, request: StartUpload) -> Upload:
     """Get a URL to PUT a file to, for a later attach or import."""
     if request.size > max(call.settings.import_max_bytes, call.settings.example_artifact_max_bytes):
-        raise import_too_large(call.settings)
+        raise uploads.import_too_large(call.settings)
     intent = uploads.new_intent(
         call,
         filename=request.filename,

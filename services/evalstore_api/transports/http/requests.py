@@ -21,11 +21,11 @@ from aiohttp.http import HttpProcessingError
 
 from evalstore._internal.limits import Limits
 from evalstore.errors import EvalstoreError, Invalid, Malformed, TooLarge, UnsupportedMediaType
-from evalstore_api.core.limits import Allowance, import_too_large
+from evalstore_api.core.limits import Allowance
 from evalstore_api.core.operation import FileKind, SpooledFile
 from evalstore_api.core.validation import invalid, parse_fields
-from evalstore_api.datasets.uploads import artifact_too_large
-from evalstore_api.transports.http.load_shedding import OPEN_REQUEST, body_stopped
+from evalstore_api.datasets.uploads import artifact_too_large, import_too_large
+from evalstore_api.transports.http.load_shedding import BODY_STOPPED, OPEN_REQUEST
 from evalstore_api.transports.http.routes import Route
 
 Received = TypeVar("Received")
@@ -141,7 +141,7 @@ def _query(http: web.Request) -> list[tuple[str, str]]:
 async def _invite_body(http: web.Request, max_bytes: int, too_large: EvalstoreError, into: Allowance) -> None:
     if (announced := http.content_length or 0) > max_bytes:
         raise too_large
-    http[OPEN_REQUEST].expect(into, announced)
+    http[OPEN_REQUEST].require(into, announced)
     if _awaits_invitation(http):
         await http.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         http.writer.output_size = 0  # aiohttp takes any output to mean that the response has begun.
@@ -151,27 +151,23 @@ async def _invite_body(http: web.Request, max_bytes: int, too_large: EvalstoreEr
 async def _read_chunks(
     http: web.Request, read: Callable[[], Awaitable[bytes]], max_bytes: int, too_large: EvalstoreError, into: Allowance
 ) -> AsyncIterator[bytes]:
-    open_request, size = http[OPEN_REQUEST], 0
-    while chunk := await _from_client(http, read()):
+    """Bytes are counted as they arrive and not as they are announced, so a client holds only what it has sent."""
+    size = 0
+    while chunk := await _from_client(read()):
         if (size := size + len(chunk)) > max_bytes:
             raise too_large
-        open_request.pace += len(chunk)
-        open_request.hold(into, size)
+        http[OPEN_REQUEST].hold(into, size)
         yield chunk
 
 
-async def _from_client(http: web.Request, reading: Awaitable[Received]) -> Received:
-    open_request = http[OPEN_REQUEST]
-    open_request.is_reading, open_request.ticks_silent = True, 0
+async def _from_client(reading: Awaitable[Received]) -> Received:
     try:
         return await reading
     except ConnectionError:
-        raise body_stopped() from None
+        raise Malformed(BODY_STOPPED) from None
     except (web.RequestPayloadError, HttpProcessingError, ValueError, AssertionError, RuntimeError):
         # aiohttp reports a broken multipart body with each of the last three.
         raise Malformed("The request's body is cut short, or is not what its headers say.") from None
-    finally:
-        open_request.is_reading = False
 
 
 def _awaits_invitation(http: web.Request) -> bool:
@@ -184,9 +180,11 @@ async def _receive_form(http: web.Request, spool: IO[bytes], max_bytes: int, too
     memory, disk = open_request.capacity.memory, open_request.capacity.disk
     await _invite_body(http, max_bytes + _MULTIPART_OVERHEAD, too_large, disk)
     received, form_bytes = ReceivedFile(), 0
-    parts = await _from_client(http, http.multipart())
+    parts = await _from_client(http.multipart())
     for _ in range(_MOST_PARTS):
-        if (part := await _from_client(http, parts.next())) is None:
+        if (part := await _from_client(parts.next())) is None:
+            # Until its body has ended, a request can be cut off as slow, so its operation must not begin.
+            await _from_client(http.content.wait_eof())
             return received
         if not isinstance(part, BodyPartReader):
             raise Malformed("A multipart body must not have another inside it.")

@@ -17,9 +17,8 @@ from urllib.parse import quote
 from aiohttp import HttpVersion11, web
 
 from evalstore_api.core.dispatch import report_failure
-from evalstore_api.core.limits import SMALL_BYTES
 from evalstore_api.core.replies import FileReply, encoded
-from evalstore_api.transports.http.load_shedding import OPEN_REQUEST, OpenRequest
+from evalstore_api.transports.http.load_shedding import OPEN_REQUEST
 from evalstore_api.transports.http.requests import discard_some
 from evalstore_api.transports.http.routes import golden_error, is_golden
 
@@ -38,6 +37,7 @@ class _Rest(NamedTuple):
     pieces: AsyncGenerator[bytes, None]
     read_slot: ReadSlot | None
     """Held while each piece is made. Without it all are taken at once, so that S3 never waits for a client."""
+    kept_bytes: int = 0
 
 
 _REST = web.ResponseKey("rest", _Rest)
@@ -61,7 +61,7 @@ def file_response(reply: FileReply, read_slot: ReadSlot | None) -> web.Response:
         "Content-Security-Policy": "sandbox; default-src 'none'",
     }
     response = web.Response(body=b"", headers=_ALWAYS | headers | reply.headers)
-    response[_REST] = _Rest(reply.chunks, read_slot)
+    response[_REST] = _Rest(reply.chunks, read_slot, reply.kept_bytes)
     return response
 
 
@@ -91,15 +91,47 @@ async def send_if_large(http: web.Request, response: web.StreamResponse) -> web.
     if not rest and (len(response.body) <= _WRITE_BYTES or response.status >= 400 or http.method == "HEAD"):
         return response
     request, streamed = http[OPEN_REQUEST], web.StreamResponse(status=response.status, headers=response.headers)
-    request.hold(request.capacity.memory, 0)  # The request's body is gone by now.
     if not rest:
         streamed.content_length = len(response.body)
     with tempfile.SpooledTemporaryFile(_WRITE_BYTES, prefix="evalstore-") as spool:
-        _put(spool, response.body)
-        response.body = None
+        spool.write(response.body)
+        response.body, has_more = None, True
         async with contextlib.aclosing(rest.pieces) if rest else contextlib.nullcontext():
-            await _send(request, spool, rest, streamed)
+            request.hold(request.capacity.memory, rest.kept_bytes if rest else 0)  # The request's body is gone by now.
+            while has_more:
+                has_more = rest is not None and await _fill(http, spool, rest)
+                # A write has been done by now, and a reply that has begun is not broken off for lack of room.
+                request.hold(request.capacity.disk, spool.tell(), even_if_full=True)
+                try:
+                    await _empty(http, spool, streamed, is_last=not has_more)
+                except ConnectionError:
+                    _break_off(http)
+                    break
     return streamed
+
+
+async def _fill(http: web.Request, spool: IO[bytes], rest: _Rest) -> bool:
+    """Spool enough to be worth sending. False if nothing more follows."""
+    with contextlib.suppress(StopAsyncIteration):
+        while rest.read_slot is None:
+            spool.write(await anext(rest.pieces))
+            http[OPEN_REQUEST].hold(http[OPEN_REQUEST].capacity.disk, spool.tell())
+        while spool.tell() < _WRITE_BYTES // 2:
+            async with rest.read_slot():
+                spool.write(await anext(rest.pieces))
+        return True
+    return False
+
+
+async def _empty(http: web.Request, spool: IO[bytes], response: web.StreamResponse, *, is_last: bool) -> None:
+    await response.prepare(http)
+    size = spool.tell()
+    spool.seek(0)
+    while left := size - spool.tell():
+        await response.write(spool.read(min(left, _WRITE_BYTES)))
+    spool.seek(0)
+    if is_last:
+        await response.write_eof()
 
 
 def _attachment(filename: str) -> str:
@@ -117,53 +149,3 @@ def _break_off(http: web.Request) -> None:
             connection = http.transport.get_extra_info("socket")
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         http.transport.abort()
-
-
-async def _send(request: OpenRequest, spool: IO[bytes], rest: _Rest | None, response: web.StreamResponse) -> None:
-    has_more = True
-    while has_more:
-        has_more = rest is not None and await _fill(request, spool, rest)
-        # A write has been done by now, and a reply that has begun is not broken off for lack of room.
-        request.hold(request.capacity.disk, spool.tell(), even_if_full=True)
-        try:
-            await response.prepare(request.http)
-            await _empty(request, spool, response)
-            if not has_more:
-                await response.write_eof()
-        except ConnectionError:
-            _break_off(request.http)
-            return
-
-
-async def _fill(request: OpenRequest, spool: IO[bytes], rest: _Rest) -> bool:
-    """Spool enough to be worth sending. False if nothing more follows."""
-    if rest.read_slot is None:
-        async for piece in rest.pieces:
-            request.hold(request.capacity.disk, spool.tell() + len(piece))
-            spool.write(piece)
-        return False
-    with contextlib.suppress(StopAsyncIteration):
-        while spool.tell() < SMALL_BYTES:
-            async with rest.read_slot():
-                _put(spool, await anext(rest.pieces))
-        return True
-    return False
-
-
-def _put(spool: IO[bytes], piece: bytes) -> None:
-    # The spool would copy a piece in memory before it found that the piece is too large for that.
-    view = memoryview(piece)
-    spool.write(view[: _WRITE_BYTES + 1])
-    spool.write(view[_WRITE_BYTES + 1 :])
-
-
-async def _empty(request: OpenRequest, spool: IO[bytes], response: web.StreamResponse) -> None:
-    """In small writes, by which the client's pace shows."""
-    left, request.is_writing = spool.tell(), True
-    spool.seek(0)
-    while left:
-        request.ticks_silent = 0
-        await response.write(part := spool.read(min(left, _WRITE_BYTES)))
-        left, request.pace = left - len(part), request.pace + len(part)
-    spool.seek(0)
-    request.is_writing = False

@@ -54,7 +54,7 @@ async def _show(services: Services, view: View, http: web.Request) -> web.Respon
         return redirect("/sign-in?" + urlencode({"next": http.raw_path}, errors="replace"))
     http[OPEN_REQUEST].assign_to(visit.caller.id)
     try:
-        async with read_slot_for(services, visit.caller, view.path, http.path, is_slow=False):
+        async with read_slot_for(services, visit.caller, view.path, http.path):
             return await view.show(visit)
     except Exception as error:
         status, body = report_failure(view.path, error)
