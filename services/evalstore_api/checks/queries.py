@@ -45,7 +45,7 @@ async def page_of_groups(
     connection: Connection, snapshot: Snapshot, request: ListGroups, offset: int, size: int, max_bytes: int
 ) -> tuple[list[Group], int]:
     """Groups in order of first appearance, and the number of all."""
-    conditions = Conditions(snapshot.dataset_id, request, taken=5)
+    conditions = Conditions(snapshot.dataset_id, request, taken=5, used_fields=snapshot.used_fields)
     nested, flat, *_ = (*_values(conditions, snapshot, request), "null::json")
     query = _GROUPS.format(
         nested=nested,

@@ -7,6 +7,8 @@ import logging
 import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any, TypeAlias
 from uuid import UUID
@@ -35,6 +37,8 @@ _REFUSALS = (asyncpg.InvalidAuthorizationSpecificationError, asyncpg.InvalidCata
 _BAD_OPTIONS = (asyncpg.ClientConfigurationError, asyncpg.UndefinedObjectError, asyncpg.InvalidParameterValueError)
 
 _ADVISORY_LOCK = int.from_bytes(b"evalstor")
+_POSTGRESQL_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
 
 if TYPE_CHECKING:
     Connection: TypeAlias = PoolConnectionProxy[asyncpg.Record]
@@ -131,6 +135,7 @@ async def open_database(settings: ApiSettings) -> AsyncIterator[Database]:
         timeout=_CONNECT_SECONDS,
         statement_cache_size=400,
         server_settings=session,
+        init=_share_times,
         reset=_keep_session,
         connect=heartbeat.connect,
     )
@@ -142,6 +147,25 @@ async def open_database(settings: ApiSettings) -> AsyncIterator[Database]:
 def _terminate(connection: Connection) -> None:
     if not _is_lost(connection):
         connection.terminate()
+
+
+async def _share_times(connection: asyncpg.Connection[Any]) -> None:
+    """Examples that were written together have the same times, and decoding each anew is a third of reading them."""
+    await connection.set_type_codec(
+        "timestamptz", schema="pg_catalog", format="tuple", encoder=_encode_time, decoder=_decode_time
+    )
+
+
+def _encode_time(time: datetime) -> tuple[int]:
+    return ((time.astimezone(UTC) - _POSTGRESQL_EPOCH) // _MICROSECOND,)
+
+
+@lru_cache(maxsize=1024)
+def _decode_time(stored: tuple[int]) -> datetime:
+    try:
+        return _POSTGRESQL_EPOCH + stored[0] * _MICROSECOND
+    except OverflowError:  # PostgreSQL's 'infinity' and '-infinity'.
+        return (datetime.max if stored[0] > 0 else datetime.min).replace(tzinfo=UTC)
 
 
 async def _keep_session(_: Any) -> None:

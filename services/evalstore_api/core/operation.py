@@ -98,10 +98,8 @@ class Call:
     def settings(self) -> ApiSettings:
         return self.services.settings
 
-    @asynccontextmanager
-    async def connection(self) -> AsyncIterator[Connection]:
-        async with self._write_slot(), self.services.database.connection() as connection:
-            yield connection
+    def connection(self) -> AbstractAsyncContextManager[Connection]:
+        return self._connection_to_write() if self.is_write else self.services.database.connection()
 
     @asynccontextmanager
     async def transaction(self, *, dry_run: bool = False) -> AsyncIterator[Connection]:
@@ -134,6 +132,11 @@ class Call:
         self.may_have_committed.set()
         if self.attempt:
             await idempotency.save(tx, self.attempt, record.model_dump_json() if record else "null")
+
+    @asynccontextmanager
+    async def _connection_to_write(self) -> AsyncIterator[Connection]:
+        async with self._write_slot(), self.services.database.connection() as connection:
+            yield connection
 
     def _write_slot(self) -> AbstractAsyncContextManager[None]:
         """A caller's writes may hold half of the pool, so that those which wait for locks cannot take all of it.
@@ -184,7 +187,7 @@ class Operation(Generic[Input, Output]):
     def status_of(self, request: Input, reply: object) -> int:
         if reply is None:
             return 204
-        return 200 if self.status == 204 or getattr(request, "wait", False) else self.status
+        return 200 if self.status == 204 or vars(request).get("wait") else self.status
 
     @property
     def description(self) -> str:

@@ -1,7 +1,8 @@
 """Revisions as JSON. Stored JSON is passed through as it is, so no digit or key order can change."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import repeat
+from operator import itemgetter
 from typing import Any
 from uuid import UUID
 
@@ -23,6 +24,7 @@ _EXAMPLE_FIELDS = (
     *("input_artifact", "expected_artifact", "source", "version", "created_at", "updated_at"),
 )
 _ExampleJson: Any = defstruct("ExampleJson", _EXAMPLE_FIELDS, rename="camel", gc=False)
+_in_order = itemgetter(*_EXAMPLE_FIELDS)
 _SolverJson: Any = defstruct("SolverJson", list(SolverExample.model_fields), rename="camel", gc=False)
 _EMPTY_JSON = {name: Raw(FIELDS[name].empty) for name in JSON_FIELDS}
 _INPUT_ARTIFACT = Revision._fields.index("input_artifact_id")
@@ -36,11 +38,24 @@ async def render(connection: Connection, revisions: Sequence[RevisionLike], role
     """The examples as the role may see them, ready for `encode`."""
     if not revisions:
         return []
-    artifacts = await artifacts_of(connection, revisions)
+    # Working a column at a time keeps the loop over fields out of the rows.
+    columns: dict[str, Any] = dict(zip(Revision._fields, zip(*revisions, strict=False), strict=False))
+    has_files = any(columns["input_artifact_id"]) or any(columns["expected_artifact_id"])
+    artifacts = await artifacts_of(connection, revisions) if has_files else {}
     if role is Role.SOLVER:
         return [_for_solver(Revision._make(row[: len(Revision._fields)]), artifacts) for row in revisions]
-    columns = _json_columns(revisions, artifacts)
-    return list(map(_ExampleJson, *(columns[name] for name in _EXAMPLE_FIELDS)))
+    unused = (None,) * len(revisions)
+    for name, empty in _EMPTY_JSON.items():
+        texts = columns[name]
+        columns[name] = repeat(empty) if texts == unused else [Raw(text) if text else empty for text in texts]
+    columns.update(
+        id=columns["example_id"],
+        input_artifact=map(artifacts.get, columns["input_artifact_id"]) if has_files else unused,
+        expected_artifact=map(artifacts.get, columns["expected_artifact_id"]) if has_files else unused,
+        source=map(Raw, columns["source"]),
+        version=columns["valid_from"],
+    )
+    return list(map(_ExampleJson, *_in_order(columns)))
 
 
 async def as_models(connection: Connection, revisions: Sequence[RevisionLike]) -> list[Example]:
@@ -67,18 +82,3 @@ def _for_solver(revision: Revision, artifacts: Mapping[UUID, Artifact]) -> objec
         follow_ups=[{"prompt": prompt} for prompt in task.follow_ups],
         input_artifact=revision.input_artifact_id and artifacts.get(revision.input_artifact_id),
     )
-
-
-def _json_columns(revisions: Sequence[RevisionLike], artifacts: Mapping[UUID, Artifact]) -> dict[str, Iterable[Any]]:
-    """The values of each field of an example. Working a column at a time keeps the loop over fields out of the rows."""
-    columns: dict[str, Any] = dict(zip(Revision._fields, zip(*revisions, strict=False), strict=False))
-    for name, empty in _EMPTY_JSON.items():
-        texts = columns[name]
-        columns[name] = [Raw(text) if text else empty for text in texts] if any(texts) else repeat(empty)
-    return columns | {
-        "id": columns["example_id"],
-        "input_artifact": map(artifacts.get, columns["input_artifact_id"]),
-        "expected_artifact": map(artifacts.get, columns["expected_artifact_id"]),
-        "source": map(Raw, columns["source"]),
-        "version": columns["valid_from"],
-    }

@@ -4,7 +4,7 @@ import asyncio
 import math
 import sys
 from array import array
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Collection, Sequence
 from functools import reduce
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -45,10 +45,9 @@ _READ_AHEAD_SECONDS = 0.25
 # The running total ends a batch of large examples early. PostgreSQL knows a text's length without reading the text.
 _ROWS = f"""
     select * from (
-        select {revision_columns("r")},
-            sum(revision_bytes(r)) over (order by {{order}} rows unbounded preceding) as bytes_so_far,
-            revision_bytes(r) as bytes
-        from {{source}} order by {{order}} limit $4
+        select *, sum(bytes) over (rows unbounded preceding) as bytes_so_far from (
+            select {revision_columns("r")}, revision_bytes(r) as bytes from {{source}} order by {{order}} limit $4
+        ) sized
     ) batch where bytes_so_far - bytes < $5
 """
 
@@ -63,10 +62,13 @@ def routes_of(path: str) -> list[list[str]]:
 class Conditions:
     """A selection as SQL. Only fixed fragments are joined here: users' values are always parameters.
 
-    The query uses the first `taken` parameters for itself, and `sql` numbers its own after those.
+    The query uses the first `taken` parameters for itself, and `sql` numbers its own after those. A search
+    looks only in `used_fields`, since PostgreSQL spends time even on a column that is empty.
     """
 
-    def __init__(self, dataset_id: UUID, selection: Selection, taken: int) -> None:
+    def __init__(
+        self, dataset_id: UUID, selection: Selection, taken: int, used_fields: Collection[str] = CONTENT_FIELDS
+    ) -> None:
         self._root = str(dataset_id)
         self._taken = taken
         self.parameters: list[Any] = []
@@ -89,7 +91,7 @@ class Conditions:
         if selection.has_expected is not None:
             clauses.append(f"({_HAS_REFERENCE}) = {self.bind(selection.has_expected)}")
         if selection.search:
-            clauses.append(self._search(selection.search))
+            clauses.append(self._search(selection.search, used_fields))
         self.are_none = not clauses
         self.sql = " and ".join(clauses) or "true"
 
@@ -121,22 +123,25 @@ class Conditions:
         documents = [exact_json.dumps({self._root: pattern}) for pattern in patterns]
         return f"{_DOCUMENT} @> any({self.bind(documents)}::jsonb[])"
 
-    def _search(self, text: str) -> str:
+    def _search(self, text: str, used_fields: Collection[str]) -> str:
         folded = _FOLDED[folding_for(text)]
-        needle, escaped = (
-            f"(select {folded.format(f'{self.bind(form)}::text')})" for form in (text, exact_json.dumps(text)[1:-1])
-        )
+
+        def bound(form: str) -> str:
+            return f"(select {folded.format(f'{self.bind(form)}::text')})"
+
+        needle = bound(text)
         found = [f"strpos({folded.format(column)}, {needle}) > 0" for column in SEARCHED_TEXT_FIELDS]
-        in_json = []
-        for column, paths in SEARCHED_PATHS.items():
-            # Parsing is slow, so only JSON that has the text somewhere is parsed, to see whether it is in a value.
-            listed = ", ".join(f"'{path}'" for path in paths)
-            in_json.append(f"""
-                case when strpos({folded.format(column)}, {escaped}) > 0 then exists (
-                    select from json_texts({column}, {listed}) as text
-                    where strpos({folded.format("text")}, {needle}) > 0
-                ) end""")
-        found.append(f"(coalesce({', '.join(SEARCHED_PATHS)}) is not null and ({' or '.join(in_json)}))")
+        if columns := [column for column in SEARCHED_PATHS if column in used_fields]:
+            escaped, in_json = bound(exact_json.dumps(text)[1:-1]), []
+            for column in columns:
+                # Parsing is slow, so only JSON that has the text somewhere is parsed, to see whether it is in a value.
+                paths = ", ".join(f"'{path}'" for path in SEARCHED_PATHS[column])
+                in_json.append(f"""
+                    case when strpos({folded.format(column)}, {escaped}) > 0 then exists (
+                        select from json_texts({column}, {paths}) as text
+                        where strpos({folded.format("text")}, {needle}) > 0
+                    ) end""")
+            found.append(f"(coalesce({', '.join(columns)}) is not null and ({' or '.join(in_json)}))")
         return f"({' or '.join(found)})"
 
 
@@ -237,7 +242,7 @@ class Reader:
 
     def __init__(self, snapshot: Snapshot, selection: Selection) -> None:
         self.snapshot = snapshot
-        self._conditions = Conditions(snapshot.dataset_id, selection, taken=5)
+        self._conditions = Conditions(snapshot.dataset_id, selection, taken=5, used_fields=snapshot.used_fields)
         self._finder = _Finder(snapshot, self._conditions)
         self._version = (snapshot.dataset_id, snapshot.version)
 

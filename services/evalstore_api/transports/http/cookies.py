@@ -23,8 +23,8 @@ async def bearer_of(services: Services, http: web.Request) -> Caller:
 
 
 async def identify(services: Services, http: web.Request, *, is_page: bool = False) -> Caller:
-    secret = http.cookies.get(cookie_name(http))
-    if not secret or "Authorization" in http.headers or services.settings.no_auth:
+    secret = None if "Authorization" in http.headers else http.cookies.get(cookie_name(http))
+    if not secret or services.settings.no_auth:
         return await bearer_of(services, http)
     # Any site may link to a page, since opening one changes nothing and shows that site nothing.
     if not (is_page and http.headers.get("Sec-Fetch-Dest") == "document"):
