@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from evalstore._internal import patches
 from evalstore.errors import EvalstoreError
 from evalstore_cli.exits import Exit
 
@@ -146,6 +147,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # A command is mostly imports, whose objects the collector would walk again and again, and once more at exit.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    patches.shorten_imports()
     try:
         evalstore(prog_name="evalstore")
     finally:

@@ -47,3 +47,18 @@ def test_csv_still_limits_cells_for_the_whole_process():
     assert "field limit" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
     with pytest.raises(TypeError):
         csv.reader([], field_size_limit=200_000)
+
+
+@pytest.mark.parametrize(("patch", "is_done"), [("", "True"), ("patches.shorten_imports()", "False")])
+def test_pydantic_still_reads_docstrings_and_httpx_still_loads_its_command_line_at_import(patch, is_done):
+    program = f"""
+import ast, sys
+from evalstore._internal import patches
+{patch}
+sources, parse = [], ast.parse
+ast.parse = lambda source, *rest, **options: sources.append(source) or parse(source, *rest, **options)
+import httpx, evalstore.models.base
+print(any("class PageRequest" in source for source in sources), "pygments" in sys.modules)
+"""
+    printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
+    assert printed.split() == [is_done, is_done]

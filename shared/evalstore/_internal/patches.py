@@ -6,10 +6,14 @@ test for each, which fails once the library no longer needs the patch.
 
 import csv
 import re
+import sys
 from functools import cache
 from typing import Any, NoReturn
 
 _NEEDS_XLSX_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
+
+describe_fields = True
+"""Whether models take their fields' descriptions from docstrings. Only JSON schemas show those."""
 
 
 @cache
@@ -57,6 +61,17 @@ def withheld_body() -> Any:
             raise httpcore.WriteError
 
     return WithheldBody()
+
+
+def shorten_imports() -> None:
+    """For our own command line, and never for a program that imports this package. Call it before the imports.
+
+    pydantic parses each model's source for its docstrings as the class is defined, even if the build is deferred.
+    httpx imports its own command line, with Pygments, wherever click and Rich are installed.
+    """
+    global describe_fields
+    describe_fields = False
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
 
 def lift_csv_cell_limit() -> None:

@@ -151,6 +151,7 @@ class Session:
                 size = max(1, size // 8)
                 continue
             page = self.parse(Page[kind], content)  # type: ignore[valid-type]
+            _share_field_names(page.data)
             yield page
             cursor, count = page.meta.pagination.next_cursor, count + len(page.data)
             if cursor is None or (limit is not None and count >= limit):
@@ -246,6 +247,16 @@ async def poll(
             raise TimedOut(f"The {kind} {state.id} is still {state.status} after {timeout:g} s.")
         await transport.sleep(pause)
         pause = min(pause * 1.5, _LONGEST_POLL_SECONDS)
+
+
+def _share_field_names(items: list[Any]) -> None:
+    """pydantic gives each model its own set of the fields that were sent, which is a third of an example's memory.
+
+    The models are frozen, and a copy gets a new set, so those of one page can share theirs.
+    """
+    for before, item in itertools.pairwise(items):
+        if isinstance(item, Model) and item.__pydantic_fields_set__ == before.__pydantic_fields_set__:
+            object.__setattr__(item, "__pydantic_fields_set__", before.__pydantic_fields_set__)
 
 
 def _refuse_a_huge_page(received: int, _: int | None) -> None:

@@ -5,6 +5,8 @@ from typing import Annotated, Generic, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
+from evalstore._internal import patches
+
 DEFAULT_PAGE_SIZE = 20
 MAX_PAGE_SIZE = 1000
 
@@ -19,7 +21,7 @@ class Model(BaseModel):
         validate_by_name=True,
         serialize_by_alias=True,
         frozen=True,
-        use_attribute_docstrings=True,
+        use_attribute_docstrings=patches.describe_fields,
         defer_build=True,
     )
 
