@@ -1,8 +1,9 @@
 """What one replica may hold at once, and each caller's share of it. Past these limits it refuses requests."""
 
 import asyncio
-from collections.abc import AsyncIterator, Hashable
-from contextlib import asynccontextmanager, nullcontext
+from collections.abc import Hashable
+from contextlib import nullcontext
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from prometheus_client import Counter
@@ -86,6 +87,23 @@ class Capacity:
         self.allowances = [self.reads, self.writes, self.waits, self.bulk, self.slow_clients, self.memory, self.disk]
 
 
+class _Slot(NamedTuple):
+    semaphore: asyncio.Semaphore
+    seconds: float
+    busy: type[Unavailable]
+
+    async def __aenter__(self) -> None:
+        try:
+            # Every write comes this way, and most find a free slot and need no timer.
+            async with asyncio.timeout(self.seconds) if self.semaphore.locked() else nullcontext():
+                await self.semaphore.acquire()
+        except TimeoutError:
+            raise self.busy from None
+
+    async def __aexit__(self, *_: object) -> None:
+        self.semaphore.release()
+
+
 class KeyedSemaphore:
     """A semaphore for each key. Requests queue here, and not in PostgreSQL, where each would hold a connection."""
 
@@ -95,20 +113,9 @@ class KeyedSemaphore:
     def get(self, key: Hashable, at_once: int) -> asyncio.Semaphore:
         return self._semaphores.get(key) or self._semaphores.setdefault(key, asyncio.Semaphore(at_once))
 
-    @asynccontextmanager
-    async def slot(self, key: Hashable, seconds: float, busy: type[Exception], at_once: int = 2) -> AsyncIterator[None]:
-        """Hold one of the key's `at_once` slots, or raise `busy` if none comes free within `seconds`.
+    def slot(self, key: Hashable, *, seconds: float, busy: type[Unavailable], at_once: int = 2) -> _Slot:
+        """Holds one of the key's `at_once` slots, or raises `busy` if none comes free within `seconds`.
 
         Two slots suit a row's lock: one request holds it while the next is already waiting for it.
         """
-        semaphore = self.get(key, at_once)
-        try:
-            # Every write comes this way, and most find a free slot and need no timer.
-            async with asyncio.timeout(seconds) if semaphore.locked() else nullcontext():
-                await semaphore.acquire()
-        except TimeoutError:
-            raise busy from None
-        try:
-            yield
-        finally:
-            semaphore.release()
+        return _Slot(self.get(key, at_once), seconds, busy)

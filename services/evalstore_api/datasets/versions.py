@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import compress
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -167,7 +168,7 @@ class Edits:
             counts,
             message=message,
             last_sequence_number=self._last_sequence_number,
-            used_fields={field for field in CONTENT_FIELDS if any(getattr(r, field) for r in written)},
+            used_fields={field for revision in written for field in compress(CONTENT_FIELDS, revision[1:])},
             revisions=written,
         )
         held_before = {artifact_id for revision in closed for artifact_id in revision.artifact_ids}
