@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ctypes
 import gc
 import logging
 import os
@@ -32,6 +33,7 @@ _MAX_HEADER_BYTES = 16 * 1024
 # A connection reads twice this ahead of its handler, whether or not the request will be admitted.
 _READ_BUFFER_BYTES = 64 * 1024
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
+_TRIM_SECONDS = 1
 _OPEN_FILES = 65_536
 _HTTP_SHUTDOWN_SECONDS = 0.5
 
@@ -56,12 +58,14 @@ def run_process(
     for variable, meant in near_misses(kind).items():
         log.warning("%s is not a setting, and is ignored. Did you mean %s?", variable, meant)
     _allow_open_files()
+    # pyarrow's own allocator would keep what it has freed, for each thread that has written Parquet.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # By default the collector would walk the modules again and again, and each page's rows while they are in use.
     gc.freeze()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
     async def serve() -> None:
-        async with running(settings) as port:
+        async with in_background(_return_free_memory_forever()), running(settings) as port:
             log.info("started", extra={"port": port})
             await asyncio.Event().wait()
 
@@ -105,6 +109,14 @@ async def drain(in_progress: Sized, kind: str) -> None:
             log.warning("stopping with some unfinished", extra={"kind": kind, "count": len(in_progress)})
             return
         await asyncio.sleep(0.02)
+
+
+async def _return_free_memory_forever() -> None:
+    """glibc keeps freed memory in the middle of its heap, so each burst of large requests would add to the last."""
+    trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+    while trim:
+        await asyncio.sleep(_TRIM_SECONDS)
+        trim(0)
 
 
 def _allow_open_files() -> None:

@@ -31,6 +31,7 @@ async def measure(bench):
     form.add_field("file", io.BytesIO(b"x" * 10_000_000), filename="large.txt")
     await bench.fetch("POST", f"/examples/{example['id']}/inputArtifact", data=form)
     download = f"/examples/{example['id']}/inputArtifact/large.txt"
+    parquet = f"{await bench.filled()}/examples/export?format=parquet"
     # Refused once it has been parsed, so that the flood does not fill the database.
     batch = json.dumps({"add": [{"prompt": "x" * 1000}] * 30_000, "ifVersion": 0}).encode()
 
@@ -42,6 +43,8 @@ async def measure(bench):
         ("200 clients leave a 21 MB export unread", 200, ("GET", f"{large}/examples/export"), {"stall": 1}),
         ("200 clients leave a 21 MB diff unread", 200, ("GET", f"{large}/diff?from=0"), {"stall": 1}),
         ("200 clients leave a 10 MB file unread", 200, ("GET", download), {"stall": 1}),
+        ("1,000 clients leave a 21 MB export unread", 1000, ("GET", f"{large}/examples/export"), {"stall": 1}),
+        (f"300 clients leave {bench.size:,} examples in Parquet unread", 300, ("GET", parquet), {"stall": 1}),
     ]:
         statuses = Counter()
         with bench.peak_memory() as peak:
