@@ -358,3 +358,13 @@ async def test_waiting_reports_progress_a_timeout_or_a_failure(client, api, name
             await (await client.generate(name, focus="refunds", count=1)).wait()
         assert failure.value.code == "GENERATION_INVALID_RESPONSE"
     await client.delete_agent("Orchestrator")
+
+
+async def test_loaded_examples_share_their_field_names_and_a_copy_changes_no_other(client, name):
+    first, second, _ = await client.load(name)
+    sent = set(first.model_fields_set)
+
+    assert first.model_fields_set is second.model_fields_set
+    first.model_copy(update={"prompt": "Edited"}).model_fields_set.clear()
+    first.tags.append("changed in place")
+    assert (second.model_fields_set, second.tags) == (sent, [])

@@ -165,7 +165,7 @@ def _decode_time(stored: tuple[int]) -> datetime:
     try:
         return _POSTGRESQL_EPOCH + stored[0] * _MICROSECOND
     except OverflowError:  # PostgreSQL's 'infinity' and '-infinity'.
-        return (datetime.max if stored[0] > 0 else datetime.min).replace(tzinfo=UTC)
+        return datetime.max.replace(tzinfo=UTC) if stored[0] > 0 else datetime.min.replace(tzinfo=UTC)
 
 
 async def _keep_session(_: Any) -> None:

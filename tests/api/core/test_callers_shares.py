@@ -1,6 +1,7 @@
-"""One caller's writes take only a share of the connection pool."""
+"""One caller's writes, and one kind of read, take only a share of the connection pool."""
 
 import asyncio
+from contextlib import AsyncExitStack
 
 import asyncpg
 import pytest
@@ -53,6 +54,23 @@ async def test_writes_that_wait_for_many_locks_leave_connections_to_other_caller
     await blocker.execute("rollback")
 
     assert len(await writes) == len(datasets)
+
+
+async def test_many_callers_reads_of_one_kind_leave_connections_to_other_work(stack, api, dataset, blocker):
+    async def three_fifths_of_the_pool_wait():
+        query = "select from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'"
+        return len(await stack.sql(query)) == 3 * (POOL // 5)
+
+    async with AsyncExitStack() as roles:
+        callers = [await roles.enter_async_context(stack.as_role("reader")) for _ in range(POOL + 2)]
+        await blocker.execute("begin; lock table dataset_versions")
+        reads = asyncio.gather(*(caller.get(f"/datasets/{dataset['id']}/versions") for caller in callers))
+        await until_metric(stack, "capacity_used", len(callers), limit="reads")
+        await eventually(three_fifths_of_the_pool_wait)
+        assert (await api.refresh(dataset))["id"] == dataset["id"]
+        await blocker.execute("rollback")
+
+        assert {response.status_code for response in await reads} == {200}
 
 
 async def test_clients_that_queue_for_one_dataset_do_not_use_up_their_tokens_share(stack, api, blocker):

@@ -2,6 +2,7 @@
 
 from evalstore._internal.search import has_reference, searched_texts
 from evalstore.models.examples import NewExample
+from tests.support.api_client import data, jsonl
 
 TEXT = 'Straße "7"\nC:\\new'
 CALLS = [{"name": "f", "arguments": {"city": [[{"deep": TEXT}]]}}]
@@ -43,6 +44,15 @@ async def test_a_search_matches_the_text_of_every_field_and_none_of_its_json(api
         in_python = [n for n, row in enumerate(ROWS) if any(search.upper() in t.upper() for t in searched_texts(row))]
         expected = list(range(len(TASKS) + len(REFERENCES))) if search in present else []
         assert await places(api, dataset, search=search) == in_python == expected, search
+
+
+async def test_a_search_covers_a_field_from_the_write_that_first_uses_it(api):
+    for example in EXAMPLES[: len(TASKS) + len(REFERENCES)]:
+        added, imported = await api.dataset("First"), await api.dataset("First")
+        await api.add(added, **example)
+        data(await api.import_(imported, jsonl(example), format="jsonl"))
+
+        assert await places(api, added, search=TEXT) == await places(api, imported, search=TEXT) == [1], example
 
 
 async def test_has_expected_counts_every_reference_and_no_bare_follow_up(api):

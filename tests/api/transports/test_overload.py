@@ -2,11 +2,14 @@
 
 import asyncio
 import hashlib
+import itertools
+import secrets
 from contextlib import AsyncExitStack, suppress
 
 import asyncpg
 import pytest
 
+from evalstore_api.core.replies import PIECE_BYTES
 from evalstore_api.transports.http import load_shedding
 from tests.conftest import SPARE_VHOST
 from tests.support.api_client import Api, data, error, eventually, unique
@@ -169,6 +172,21 @@ async def test_a_body_that_stops_is_given_up_on(dataset, begin, monkeypatch):
     assert "stopped before its end" in error(await silent.response(), 400)
 
 
+async def test_a_form_whose_body_stops_after_its_last_part_changes_nothing(api, dataset, begin, monkeypatch):
+    monkeypatch.setattr(load_shedding, "_TICKS_UNTIL_SILENT", 25)
+    body = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a.csv"\r\n\r\nprompt\np\n\r\n--b--\r\n'
+    body += b"epilogue\r\n" * 3
+    path, form = f"/datasets/{dataset['id']}/examples/import", "Content-Type: multipart/form-data; boundary=b"
+    stopped = await begin("POST", path, length=len(body) + 1, headers=[form])
+    await stopped.send(body)
+
+    assert "stopped before its end" in error(await stopped.response(), 400)
+    assert await api.examples(dataset) == []
+    whole = await begin("POST", path, length=len(body), headers=[form])
+    await whole.send(body)
+    assert data(await whole.response())["created"] == 1
+
+
 async def test_stalled_senders_leave_memory_to_quick_ones_with_the_same_token(api, dataset, begin):
     path, body = f"/datasets/{dataset['id']}/examples", example_of(370_000)
     stalled = [await begin("POST", path, length=len(body)) for _ in range(2)]
@@ -201,6 +219,19 @@ async def test_a_stalled_reader_keeps_nobody_from_being_served_and_its_cut_reply
     assert len(received) < 15 * MEGABYTE
     assert not received.endswith(b"0\r\n\r\n")
     await stack.start("api")
+
+
+async def test_what_an_export_keeps_in_memory_is_counted_so_stalled_ones_cannot_pile_up(stack, api, bystander, begin):
+    dataset = await api.dataset(*(secrets.token_hex(3_500_000) for _ in range(2)))
+    path = f"/datasets/{dataset['id']}/examples/export"
+    parquet = f"{path}?format=parquet"
+    unread = await begin("GET", parquet)
+    assert (await unread.head())[0] == 200
+    await until_metric(stack, "capacity_used", PIECE_BYTES, limit="buffered_bytes")
+
+    assert is_shed(await api.get(parquet), "EVAL_MAX_BUFFERED_BYTES")
+    assert len((await api.get(path)).raise_for_status().content) > 14 * MEGABYTE
+    assert (await bystander.get(parquet)).content.endswith(b"PAR1")
 
 
 async def test_waiting_calls_have_places_of_their_own_which_they_lose_when_their_clients_leave(
@@ -246,7 +277,9 @@ async def test_one_caller_cannot_fill_the_pool_and_a_replica_whose_pool_is_busy_
     await until_metric(stack, "capacity_used", 12, limit="reads")
     await eventually(backends_that_wait)
     await others[0].refresh(dataset)
-    reads += [asyncio.create_task(other.get(versions)) for other in others]
+    # It takes several kinds of read, since no one kind may fill the pool.
+    kinds = itertools.cycle(f"/datasets/{dataset['id']}/{kind}" for kind in ("versions", "examples", "diff"))
+    reads += [asyncio.create_task(other.get(next(kinds))) for other in others]
     await eventually(pool_is_full)
     ready = await stack.probes.get(f"{stack.url}/readyz")
     await blocker.close()
