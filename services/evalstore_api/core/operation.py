@@ -13,6 +13,7 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
+from evalstore.errors import Unavailable
 from evalstore.models.base import Request
 from evalstore.models.tokens import Role
 from evalstore_api.core import idempotency
@@ -20,7 +21,7 @@ from evalstore_api.core.artifact_store import ArtifactStore
 from evalstore_api.core.background import Wakeup
 from evalstore_api.core.database import Connection, Database, DatasetBusy
 from evalstore_api.core.identity_provider import Provider
-from evalstore_api.core.limits import CallerBusy, Capacity, KeyedSemaphore
+from evalstore_api.core.limits import Capacity, KeyedSemaphore
 from evalstore_api.core.outbox import Outbox
 from evalstore_api.core.settings import ApiSettings
 from evalstore_runtime.amqp.broker import Broker
@@ -32,6 +33,11 @@ Output = TypeVar("Output")
 FileKind = Literal["artifact", "examples"]
 
 _SHARE_WAIT_SECONDS = 10
+
+
+class CallerBusy(Unavailable):
+    def __init__(self) -> None:
+        super().__init__("Your other requests are keeping this server busy. Try again shortly.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,10 +98,8 @@ class Call:
     def settings(self) -> ApiSettings:
         return self.services.settings
 
-    @asynccontextmanager
-    async def connection(self) -> AsyncIterator[Connection]:
-        async with self._write_slot(), self.services.database.connection() as connection:
-            yield connection
+    def connection(self) -> AbstractAsyncContextManager[Connection]:
+        return self._connection_to_write() if self.is_write else self.services.database.connection()
 
     @asynccontextmanager
     async def transaction(self, *, dry_run: bool = False) -> AsyncIterator[Connection]:
@@ -128,6 +132,11 @@ class Call:
         self.may_have_committed.set()
         if self.attempt:
             await idempotency.save(tx, self.attempt, record.model_dump_json() if record else "null")
+
+    @asynccontextmanager
+    async def _connection_to_write(self) -> AsyncIterator[Connection]:
+        async with self._write_slot(), self.services.database.connection() as connection:
+            yield connection
 
     def _write_slot(self) -> AbstractAsyncContextManager[None]:
         """A caller's writes may hold half of the pool, so that those which wait for locks cannot take all of it.
@@ -178,7 +187,7 @@ class Operation(Generic[Input, Output]):
     def status_of(self, request: Input, reply: object) -> int:
         if reply is None:
             return 204
-        return 200 if self.status == 204 or getattr(request, "wait", False) else self.status
+        return 200 if self.status == 204 or vars(request).get("wait") else self.status
 
     @property
     def description(self) -> str:
