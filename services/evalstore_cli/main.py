@@ -49,7 +49,9 @@ COMMANDS = {
         "serve": ("server", "Run one of evalstore's processes."),
         "doctor": ("admin", "Check the connections, the bucket and the quotas."),
         "agents": ("admin", "List, add and remove agents."),
-        "tokens": ("admin", "List, add and revoke tokens."),
+        "projects": ("access", "List, add and remove projects."),
+        "tokens": ("access", "List, add and revoke tokens."),
+        "audit": ("access", "List who did what."),
         "dead-letters": ("admin", "List and replay the queue commands that kept failing."),
     },
 }
@@ -135,11 +137,13 @@ def _show_version(ctx: click.Context, _: click.Parameter, is_asked: bool) -> Non
     callback=_show_version,
     help="Show the version and exit.",
 )
-def evalstore() -> None:
+@click.option("--project", metavar="NAME", help="By default EVALSTORE_PROJECT, or else the token's own.")
+def evalstore(project: str | None) -> None:
     """Keep the datasets that you evaluate AI agents with.
 
     Commands call the server at EVALSTORE_URL with EVALSTORE_TOKEN, or else the one that `evalstore up` runs.
     """
+    click.get_current_context().meta["project"] = project
 
 
 def main() -> None:

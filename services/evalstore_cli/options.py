@@ -14,8 +14,10 @@ from evalstore_cli import output
 Action = Callable[..., None]
 
 
-def connect() -> Client:
-    return click.get_current_context().with_resource(Client())
+def connect(url: str | None = None, project: str | None = None) -> Client:
+    """`project` is a config's own, which --project outranks."""
+    ctx = click.get_current_context()
+    return ctx.with_resource(Client(url, project=ctx.meta.get("project") or project))
 
 
 def _note_json(ctx: click.Context, _: click.Parameter, wanted: bool) -> bool:

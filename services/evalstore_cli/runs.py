@@ -51,7 +51,24 @@ def _print_expense(run: Run) -> None:
         output.note("; ".join(facts).capitalize() + ".")
 
 
+def _print_verdict(run: Run) -> None:
+    output.note(
+        f"Run {run.id} of {run.target_agent} on version {run.version}: {run.status}. Its trials are held out.", "bold"
+    )
+    if run.error:
+        output.warn(f"{run.error.message} ({run.error.code})")
+    rows = [
+        (name, figure(score.mean), figure(run.differences[name].baseline_mean) if name in run.differences else None)
+        for name, score in run.scores.items()
+    ]
+    print_table([*_SCORES[:2], Column("baseline", is_number=True, is_optional=True)], rows)
+    print_gate_failures(run)
+
+
 def print_run(client: Client, run: Run) -> None:
+    if run.withheld:
+        _print_verdict(run)
+        return
     counts = wording.tally(succeeded=run.succeeded, failed=run.failed) if run.succeeded + run.failed else "none ended"
     status = run.status.name.lower().replace("_", " ")
     trials = wording.counted(run.total, "trial")

@@ -112,6 +112,10 @@ class DatasetQuotaReached(TooLarge):
     code = "DATASET_ARTIFACT_TOTAL_BYTES_CAP_REACHED"
 
 
+class ProjectQuotaReached(DatasetQuotaReached):
+    code = "PROJECT_ARTIFACT_BYTES_LIMIT_REACHED"
+
+
 class UnsupportedMediaType(EvalstoreError):
     status = 415
     code = "UNSUPPORTED_MEDIA_TYPE"

@@ -56,7 +56,8 @@ class MeshService:
 
     async def take_event(self, message):
         event = json.loads(message.body)
-        assert event["type"] == message.routing_key
+        project = event["data"]["project"]
+        assert message.routing_key == ("" if project == "default" else f"projects.{project}.") + event["type"]
         self.events.append(event)
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import re
 import time
 from typing import Any
 
@@ -23,6 +24,7 @@ NAME_PREFIX = "oidc:"
 _CLOCK_SKEW_SECONDS = 60
 _NAME_CLAIMS = ("preferred_username", "email", "sub")
 _SPACE_SEPARATED_CLAIMS = ("scope", "scp")
+_GRANT = re.compile(rf"(?:([\w-]{{1,63}}):)?({'|'.join(Role)})", re.ASCII)
 _FAULTS: dict[type[Exception], str] = {
     jwt.ExpiredSignatureError: "has expired",
     jwt.ImmatureSignatureError: "is not valid yet",
@@ -64,7 +66,7 @@ async def holder_of(services: Services, secret_hash: bytes) -> Caller:
     async with services.database.connection() as connection:
         holder = await queries.find_token_holder(connection, secret_hash)
     if holder is None:
-        raise Unauthorized("The token is wrong, or was deleted. Ask an admin for a new one.")
+        raise Unauthorized("The token is wrong, has expired, or was deleted. Ask an admin for a new one.")
     return holder
 
 
@@ -89,7 +91,8 @@ async def _verify_jwt(provider: Provider, settings: ApiSettings, token: str, *, 
     # The same for all of a subject's tokens, so that a write can be repeated under a renewed one.
     subject = hashlib.sha256(f"{claims['iss']} {claims['sub']}".encode(errors="surrogatepass")).hexdigest()
     name = NAME_PREFIX + _name(claims)
-    return Caller(f"oidc {subject}", name[: settings.name_max_length], _role(claims, settings), expires_at)
+    roles = _roles(claims, settings)
+    return Caller(f"oidc {subject}", name[: settings.name_max_length], roles.pop("", None), expires_at, roles)
 
 
 def _verified_claims(token: str, keys: list[Key], settings: ApiSettings, grace_seconds: float) -> dict[str, Any]:
@@ -117,18 +120,24 @@ def _name(claims: dict[str, Any]) -> str:
     return name.encode(errors="replace").decode().replace("\0", "?")
 
 
-def _role(claims: dict[str, Any], settings: ApiSettings) -> Role:
-    """With a mapping, only the names in it count: a group that happens to be called admin gives nothing."""
-    path = settings.oidc_role_claim
-    roles = {role.value: role for role in Role} if settings.oidc_roles is None else settings.oidc_roles
+def _roles(claims: dict[str, Any], settings: ApiSettings) -> dict[str, Role]:
+    """The highest role in each project, and under the empty name the one in all of them.
+
+    With a mapping, only the names in it count: a group that happens to be called admin gives nothing.
+    """
+    path, roles = settings.oidc_role_claim, dict[str, Role]()
     value = _claim(claims, path)
     if isinstance(value, str):
         value = value.split() if path in _SPACE_SEPARATED_CLAIMS else [value]
-    granted = {roles.get(name) for name in value if isinstance(name, str)} if isinstance(value, list) else set()
-    for role in reversed(Role):
-        if role in granted:
-            return role
-    raise Forbidden(f"The token is valid, but its claim {path!r} gives no role in evalstore. Ask an admin for one.")
+    for name in (name for name in value if isinstance(name, str)) if isinstance(value, list) else ():
+        grants = name if settings.oidc_roles is None else settings.oidc_roles.get(name, [])
+        for grant in [grants] if isinstance(grants, str) else grants:
+            if found := _GRANT.fullmatch(grant):
+                project, role = found[1] or "", Role(found[2])
+                roles[project] = max(role, roles.get(project, role), key=lambda role: role.rank)
+    if not roles:
+        raise Forbidden(f"The token is valid, but its claim {path!r} gives no role in evalstore. Ask an admin for one.")
+    return roles
 
 
 def _claim(claims: object, path: str) -> object:

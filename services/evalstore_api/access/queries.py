@@ -1,4 +1,4 @@
-"""The SQL of tokens and sessions."""
+"""The SQL of tokens, sessions and projects."""
 
 from datetime import timedelta
 from uuid import UUID
@@ -6,16 +6,22 @@ from uuid import UUID
 import msgspec
 from asyncpg import Record
 
-from evalstore.models.tokens import Role, Token
+from evalstore.models.tokens import CreateToken, Role, Token
 from evalstore_api.core.database import Connection
+from evalstore_api.core.ids import new_id
 from evalstore_api.core.operation import Caller
 from evalstore_api.core.paging import Window
 
+_IS_VALID = "coalesce(t.expires_at > now(), true)"
+_HOLDER = "t.id, t.name, t.role, t.project, coalesce(t.last_used_at < now() - interval '1 minute', true) as is_use_due"
 
-async def page_of_tokens(connection: Connection, window: Window[UUID]) -> tuple[list[Token], int]:
-    count = await connection.fetchval("select count(*) from tokens")
+
+async def page_of_tokens(connection: Connection, project: str | None, window: Window[UUID]) -> tuple[list[Token], int]:
+    matching = "($1::text is null or project = $1)"
+    count = await connection.fetchval(f"select count(*) from tokens where {matching}", project)
     rows = await connection.fetch(
-        "select * from tokens where id > $1 order by id offset $2 limit $3",
+        f"select * from tokens where {matching} and id > $2 order by id offset $3 limit $4",
+        project,
         window.mark or UUID(int=0),
         window.skip,
         window.size + 1,
@@ -23,9 +29,14 @@ async def page_of_tokens(connection: Connection, window: Window[UUID]) -> tuple[
     return [Token(**row) for row in rows], count
 
 
-async def insert_token(tx: Connection, token_id: UUID, name: str, role: Role, secret_hash: bytes) -> Token:
-    query = "insert into tokens (id, name, role, secret_hash) values ($1, $2, $3, $4) returning *"
-    (row,) = await tx.fetch(query, token_id, name, role, secret_hash)
+async def insert_token(tx: Connection, request: CreateToken, project: str | None, secret_hash: bytes) -> Token:
+    (row,) = await tx.fetch(
+        """
+        insert into tokens (id, name, role, project, expires_at, secret_hash) values ($1, $2, $3, $4, $5, $6)
+        returning *
+        """,
+        *(new_id(), request.name, request.role, project, request.expires_at, secret_hash),
+    )
     return Token(**row)
 
 
@@ -34,8 +45,10 @@ async def delete_token(tx: Connection, token_id: UUID) -> bool:
 
 
 async def find_token_holder(connection: Connection, secret_hash: bytes) -> Caller | None:
-    row = await connection.fetchrow("select id, name, role from tokens where secret_hash = $1", secret_hash)
-    return _holder(row) if row else None
+    row = await connection.fetchrow(
+        f"select {_HOLDER} from tokens t where secret_hash = $1 and {_IS_VALID}", secret_hash
+    )
+    return await _holder(connection, row) if row else None
 
 
 async def insert_session(
@@ -53,9 +66,9 @@ async def insert_session(
 
 async def find_session_holder(connection: Connection, secret_hash: bytes, *, admin: Caller) -> Caller | None:
     row = await connection.fetchrow(
-        """
-        select t.id, t.name, t.role, s.vouched_caller from sessions s left join tokens t on t.id = s.token_id
-        where s.secret_hash = $1 and s.expires_at > now()
+        f"""
+        select {_HOLDER}, s.vouched_caller from sessions s left join tokens t on t.id = s.token_id
+        where s.secret_hash = $1 and s.expires_at > now() and {_IS_VALID}
         """,
         secret_hash,
     )
@@ -63,7 +76,7 @@ async def find_session_holder(connection: Connection, secret_hash: bytes, *, adm
         return None
     if row["vouched_caller"]:
         return msgspec.json.decode(row["vouched_caller"], type=Caller)
-    return _holder(row) if row["id"] else admin
+    return await _holder(connection, row) if row["id"] else admin
 
 
 async def delete_session(connection: Connection, secret_hash: bytes) -> bool:
@@ -74,5 +87,77 @@ async def prune_sessions(connection: Connection) -> None:
     await connection.execute("delete from sessions where expires_at < now()")
 
 
-def _holder(row: Record) -> Caller:
-    return Caller(str(row["id"]), row["name"], Role(row["role"]))
+async def projects(
+    connection: Connection, names: list[str] | None, window: Window[str] | None = None
+) -> tuple[list[Record], int]:
+    """With the bytes of their files. `names` of None stands for all."""
+    matching = "($1::text[] is null or name = any($1))"
+    count = await connection.fetchval(f"select count(*) from projects where {matching}", names)
+    rows = await connection.fetch(
+        f"""
+        select *, (
+            select coalesce(sum(artifact_bytes), 0)::bigint from datasets where project = projects.name
+        ) as artifact_bytes
+        from projects where {matching} and name > $2 order by name offset $3 limit $4
+        """,
+        names,
+        *((window.mark or "", window.skip, window.size + 1) if window else ("", 0, None)),
+    )
+    return rows, count
+
+
+async def project_names(connection: Connection, among: list[str] | None) -> list[str]:
+    rows = await connection.fetch(
+        "select name from projects where $1::text[] is null or name = any($1) order by 1", among
+    )
+    return [name for (name,) in rows]
+
+
+async def insert_project(tx: Connection, name: str, limit: int | None) -> bool:
+    query = "insert into projects values ($1, $2) on conflict do nothing returning true"
+    return bool(await tx.fetchval(query, name, limit))
+
+
+async def set_project_limit(tx: Connection, name: str, limit: int | None) -> bool:
+    query = "update projects set artifact_bytes_limit = $2 where name = $1 returning true"
+    return bool(await tx.fetchval(query, name, limit))
+
+
+async def lock_project(tx: Connection, name: str) -> bool:
+    """Nothing can be added to it until `tx` ends."""
+    return bool(await tx.fetchval("select true from projects where name = $1 for update", name))
+
+
+async def holdings_of(connection: Connection, project: str) -> list[str]:
+    """The kinds of thing that the project still has, and that must not go with it unasked."""
+    tests = {
+        "datasets": "datasets where project = $1",
+        "agents": "agents where project = $1",
+        "tokens": "tokens where project = $1",
+        "unfinished runs": "runs where project = $1 and finished_at is null",
+        "unfinished generations": "generations where project = $1 and finished_at is null",
+    }
+    (found,) = await connection.fetch(
+        f"select {', '.join(f'exists (select from {t})' for t in tests.values())}", project
+    )
+    return [kind for kind, exists in zip(tests, found, strict=True) if exists]
+
+
+async def delete_project(tx: Connection, name: str) -> None:
+    """A later project of the same name must inherit nothing. The audit entries stay, for the server's admins."""
+    runs = "array(select id from runs where project = $1)"
+    await tx.execute(f"delete from trials where run_id = any({runs}) and sequence_number > 0", name)
+    for table in ("runs", "generations"):
+        await tx.execute(f"delete from {table} where project = $1", name)
+    await tx.execute("update dead_letters set project = null where project = $1", name)
+    await tx.execute("update audit_entries set project = project || ' (deleted)' where project = $1", name)
+    await tx.execute("delete from projects where name = $1", name)
+
+
+async def _holder(connection: Connection, row: Record) -> Caller:
+    if row["is_use_due"]:
+        # Skipping a locked row keeps a burst of requests from queueing behind the first.
+        unlocked = "select id from tokens where id = $1 for no key update skip locked"
+        await connection.execute(f"update tokens set last_used_at = now() where id = ({unlocked})", row["id"])
+    role, project = Role(row["role"]), row["project"]
+    return Caller(str(row["id"]), row["name"], None if project else role, grants={project: role} if project else {})

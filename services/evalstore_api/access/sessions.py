@@ -8,6 +8,7 @@ from typing import Literal
 
 from evalstore_api.access import queries
 from evalstore_api.access.authentication import ADMIN
+from evalstore_api.core import audit
 from evalstore_api.core.operation import Caller, Services
 
 Kind = Literal["session", "link"]
@@ -22,9 +23,12 @@ def lifetime(kind: Kind, caller: Caller) -> timedelta:
 
 async def start(services: Services, kind: Kind, caller: Caller) -> str:
     secret = secrets.token_urlsafe(32)
-    async with services.database.connection() as connection:
+    async with services.database.transaction() as tx:
+        # Each project that the caller may enter learns of it. Making a link is recorded when the link is used.
+        for project in [*caller.grants, *([None] if caller.role else [])] if kind == "session" else ():
+            await audit.insert(tx, caller.id, caller.name, audit.Action("signIn", project, {}))
         await queries.insert_session(
-            connection,
+            tx,
             _hash(services, kind, secret),
             lifetime(kind, caller),
             token_id=None if caller == ADMIN or caller.vouched_until else caller.id,

@@ -7,7 +7,8 @@ from uuid import UUID
 from evalstore._internal import exact_json
 from evalstore.errors import error_from_json
 from evalstore.models.admin import DeadLetter, DeadLetterRequest, Replay
-from evalstore.models.base import Page, PageRequest
+from evalstore.models.base import Page
+from evalstore.models.projects import ListInProject
 from evalstore.models.tokens import Role
 from evalstore_api.access.authentication import authenticate, holder_of
 from evalstore_api.core import dead_letters
@@ -18,11 +19,11 @@ from evalstore_runtime.amqp.broker import BrokerError
 
 
 @operation("deadLetters.list", "GET /dead-letters", role=Role.ADMIN)
-async def list_dead_letters(call: Call, request: PageRequest) -> Page[DeadLetter]:
+async def list_dead_letters(call: Call, request: ListInProject) -> Page[DeadLetter]:
     """List the queue commands that kept failing, oldest first."""
     window = window_of(request, UUID)
     async with call.connection() as connection:
-        letters, count = await dead_letters.page(connection, window)
+        letters, count = await dead_letters.page(connection, call.listed_project(request.project), window)
     return window.page(letters, count, lambda letter: letter.id)
 
 

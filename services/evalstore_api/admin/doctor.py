@@ -40,7 +40,7 @@ _CHECK_SECONDS = 5
 _CALL_SECONDS = 60
 
 
-@operation("doctor.diagnose", "GET /doctor", role=Role.ADMIN, slow=True)
+@operation("doctor.diagnose", "GET /doctor", role=Role.ADMIN, scope="server", slow=True)
 async def diagnose(call: Call, request: Diagnose) -> Diagnosis:
     """Check each connection, and compare the bucket with the files that refer to it and with the quotas."""
     states = await _check_connections(call.services)
@@ -54,7 +54,7 @@ async def diagnose(call: Call, request: Diagnose) -> Diagnosis:
     return Diagnosis(connections=states, storage=storage, wrong_quotas=wrong_quotas)
 
 
-@operation("doctor.repair", "POST /doctor/repair", role=Role.ADMIN, slow=True)
+@operation("doctor.repair", "POST /doctor/repair", role=Role.ADMIN, scope="server", slow=True)
 async def repair(call: Call, request: Repair) -> Repaired:
     """Delete the objects that nothing refers to, or recount the quotas that are wrong."""
     # A deletion cannot be rolled back, so a repeat must be known before it begins.

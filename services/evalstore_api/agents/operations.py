@@ -4,9 +4,10 @@ import logging
 
 from aio_pika.abc import AbstractChannel, AbstractIncomingMessage
 
-from evalstore.errors import EvalstoreError, NotFound, TooLarge
-from evalstore.models.agents import Agent, AgentRequest, RegisterAgent, Skill
-from evalstore.models.base import Page, PageRequest
+from evalstore.errors import EvalstoreError, Forbidden, NotFound, TooLarge
+from evalstore.models.agents import Agent, AgentRequest, RegisterAgent, Skill, key_prefix_of
+from evalstore.models.base import Page
+from evalstore.models.projects import ListInProject
 from evalstore.models.tokens import Role
 from evalstore_api.agents import queries
 from evalstore_api.core.operation import Call, Services, operation
@@ -20,14 +21,15 @@ _MAX_SPEC_BYTES = 1_000_000
 log = logging.getLogger(__name__)
 
 _MOST_AGENTS = 10_000
+_WHERE_KEYS_GO = ("protocol", "url", "key_env", "headers")
 
 
 @operation("agents.list", "GET /agents", role=Role.READER)
-async def list_agents(call: Call, request: PageRequest) -> Page[Agent]:
+async def list_agents(call: Call, request: ListInProject) -> Page[Agent]:
     """List the agents that were registered or discovered, by name."""
     window = window_of(request, Name)
     async with call.connection() as connection:
-        agents, count = await queries.page(connection, window)
+        agents, count = await queries.page(connection, call.project, window)
     return window.page(agents, count, lambda agent: agent.name)
 
 
@@ -35,7 +37,7 @@ async def list_agents(call: Call, request: PageRequest) -> Page[Agent]:
 async def get_agent(call: Call, request: AgentRequest) -> Agent:
     """Read an agent."""
     async with call.connection() as connection:
-        if agent := await queries.find(connection, request.name):
+        if agent := await queries.find(connection, call.project, request.name):
             return agent
     raise _not_found(request)
 
@@ -47,7 +49,9 @@ async def register_agent(call: Call, request: RegisterAgent) -> Agent:
     if len(request.model_dump_json().encode()) > _MAX_SPEC_BYTES:
         raise TooLarge(f"A registration may have at most {_MAX_SPEC_BYTES:,} bytes. Shorten its instructions.")
     async with call.transaction() as tx:
-        agent = await queries.register(tx, request.name, request)
+        if call.caller.role is not Role.ADMIN:
+            _require_own_means(call.project, request, await queries.find(tx, call.project, request.name))
+        agent = await queries.register(tx, call.project, request.name, request)
         await call.remember(tx, agent)
     return agent
 
@@ -56,7 +60,7 @@ async def register_agent(call: Call, request: RegisterAgent) -> Agent:
 async def delete_agent(call: Call, request: AgentRequest) -> None:
     """Forget an agent. Jobs that have begun go on with it."""
     async with call.transaction() as tx:
-        if not await queries.delete(tx, request.name):
+        if not await queries.delete(tx, call.project, request.name):
             raise _not_found(request)
         await call.remember(tx)
 
@@ -78,6 +82,25 @@ async def discover_agents(services: Services, channel: AbstractChannel) -> None:
     queue = await channel.declare_queue(exclusive=True, arguments={"x-max-length": _MOST_AGENTS})
     await queue.bind(AGENTS_EXCHANGE, a2a_topic(services.settings.mesh_namespace, "discovery.agentcards"))
     await queue.consume(receive)
+
+
+def _require_own_means(project: str, wanted: RegisterAgent, stored: Agent | None) -> None:
+    """A project's admin may use only the project's keys, and cannot reach the mesh that all projects share.
+
+    What a server's admin has granted stays, as long as it is not sent anywhere else.
+    """
+    if stored and all(getattr(wanted, name) == getattr(stored, name) for name in _WHERE_KEYS_GO):
+        return
+    if wanted.protocol == "mesh":
+        raise Forbidden(
+            "Only an admin of the whole server may register a mesh agent, since all projects share the mesh."
+        )
+    prefix = key_prefix_of(project)
+    if foreign := sorted(name for name in wanted.key_variables if not name.startswith(prefix)):
+        raise Forbidden(
+            f"{foreign[0]} is not a key of the project {project}, whose variables start with {prefix}. "
+            "Only an admin of the whole server may give an agent another, or change where it is sent."
+        )
 
 
 def _not_found(request: AgentRequest) -> NotFound:

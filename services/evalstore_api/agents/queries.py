@@ -9,14 +9,14 @@ from evalstore_api.core.database import Connection
 from evalstore_api.core.paging import Window
 
 
-async def find(connection: Connection, name: str) -> Agent | None:
-    row = await connection.fetchrow("select * from agents where name = $1", name)
+async def find(connection: Connection, project: str, name: str) -> Agent | None:
+    row = await connection.fetchrow("select * from agents where project = $1 and name = $2", project, name)
     return _agent(row) if row else None
 
 
-async def require(connection: Connection, name: str, *, other_way_out: str = "") -> Agent:
+async def require(connection: Connection, project: str, name: str, *, other_way_out: str = "") -> Agent:
     """An agent that a job names."""
-    if agent := await find(connection, name):
+    if agent := await find(connection, project, name):
         return agent
     raise AgentNotFound(
         f"No agent named {name!r} is registered. GET /agents lists them, and an admin can add one with "
@@ -24,10 +24,11 @@ async def require(connection: Connection, name: str, *, other_way_out: str = "")
     )
 
 
-async def page(connection: Connection, window: Window[str]) -> tuple[list[Agent], int]:
-    count = await connection.fetchval("select count(*) from agents")
+async def page(connection: Connection, project: str, window: Window[str]) -> tuple[list[Agent], int]:
+    count = await connection.fetchval("select count(*) from agents where project = $1", project)
     rows = await connection.fetch(
-        "select * from agents where name > $1 order by name offset $2 limit $3",
+        "select * from agents where project = $1 and name > $2 order by name offset $3 limit $4",
+        project,
         window.mark or "",
         window.skip,
         window.size + 1,
@@ -35,25 +36,29 @@ async def page(connection: Connection, window: Window[str]) -> tuple[list[Agent]
     return [_agent(row) for row in rows], count
 
 
-async def register(tx: Connection, name: str, spec: AgentSpec) -> Agent:
+async def register(tx: Connection, project: str, name: str, spec: AgentSpec) -> Agent:
     (row,) = await tx.fetch(
         """
-        insert into agents (name, spec, discovered) values ($1, $2, false)
-        on conflict (name) do update set spec = $2, discovered = false, updated_at = now() returning *
+        insert into agents (name, spec, discovered, project) values ($1, $2, false, $3)
+        on conflict (project, name) do update set spec = $2, discovered = false, updated_at = now() returning *
         """,
         name,
         spec.model_dump_json(include=set(AgentSpec.model_fields)),
+        project,
     )
     return _agent(row)
 
 
 async def note_announced(connection: Connection, name: str, spec: AgentSpec, *, most: int) -> None:
-    """An agent that an admin registered stays as it is. No more than `most` agents are discovered."""
+    """An agent that an admin registered stays as it is. No more than `most` agents are discovered.
+
+    They are in the default project.
+    """
     await connection.execute(
         """
         insert into agents (name, spec, discovered)
         select $1, $2, true where (select count(*) from agents where discovered and name <> $1) < $3
-        on conflict (name) do update set spec = $2, updated_at = now() where agents.discovered
+        on conflict (project, name) do update set spec = $2, updated_at = now() where agents.discovered
         """,
         name,
         spec.model_dump_json(include=set(AgentSpec.model_fields)),
@@ -61,14 +66,15 @@ async def note_announced(connection: Connection, name: str, spec: AgentSpec, *, 
     )
 
 
-async def delete(tx: Connection, name: str) -> bool:
-    return bool(await tx.fetchval("delete from agents where name = $1 returning true", name))
+async def delete(tx: Connection, project: str, name: str) -> bool:
+    return bool(await tx.fetchval("delete from agents where project = $1 and name = $2 returning true", project, name))
 
 
 def _agent(row: Record) -> Agent:
     return Agent(
         **exact_json.loads(row["spec"]),
         name=row["name"],
+        project=row["project"],
         discovered=row["discovered"],
         updated_at=row["updated_at"],
     )

@@ -14,6 +14,7 @@ from evalstore.models.selection import Selection
 from evalstore.models.tokens import Role
 from evalstore_api.checks import queries
 from evalstore_api.checks.reports import report_of
+from evalstore_api.core.authorization import Owner, require_readable
 from evalstore_api.core.database import Connection
 from evalstore_api.core.operation import Call, operation
 from evalstore_api.core.paging import Count, Int32, Window, window_of
@@ -56,7 +57,7 @@ async def check_dataset(call: Call, request: CheckDataset) -> Encoded[Page[Findi
     async with call.connection() as connection:
         snapshot = await _pinned(connection, request.dataset_id, request.version, mark and mark.version)
         if request.against is not None:
-            other_id = await _id_of(connection, request.against)
+            other_id = await _id_of(call, connection, request.against)
             other = await _pinned(connection, other_id, request.against_version, mark and mark.against_version)
     subjects = [(each.dataset_id, each.version, each.example_count) for each in (snapshot, other) if each]
     if len(set(subjects)) < len(subjects):
@@ -85,10 +86,13 @@ async def _pinned(connection: Connection, dataset_id: UUID, asked: int | str | N
     return snapshot
 
 
-async def _id_of(connection: Connection, id_or_name: str) -> UUID:
+async def _id_of(call: Call, connection: Connection, id_or_name: str) -> UUID:
     with contextlib.suppress(ValueError, NotFound):
-        return (await datasets.get(connection, UUID(id_or_name))).id
-    if dataset := await datasets.named(connection, id_or_name):
+        dataset_id = UUID(id_or_name)
+        owner = await datasets.get(connection, dataset_id)
+        require_readable(call.caller, Owner(owner.project, owner.bundled, dataset_id))
+        return dataset_id
+    if dataset := await datasets.named(connection, call.project, id_or_name):
         return dataset.id
     raise NotFound(f"There is no dataset with the id or name {id_or_name[:255]!r} to check against.")
 

@@ -9,7 +9,8 @@ import aio_pika
 from opentelemetry.trace import SpanKind
 
 from evalstore.errors import Malformed, NotFound, TooLarge, Unavailable
-from evalstore_api.core.dispatch import authorize, outcome_unknown, perform, read_slot, record_request, report_failure
+from evalstore_api.core.authorization import require_any_role
+from evalstore_api.core.dispatch import outcome_unknown, perform, read_slot, record_request, report_failure
 from evalstore_api.core.limits import Holdings
 from evalstore_api.core.operation import Caller, Operation, Services
 from evalstore_api.core.replies import FileReply, pieces_of
@@ -111,7 +112,7 @@ async def _perform(services: Services, command: Command, identify: Identify) -> 
     if not is_command(operation):
         raise NotFound(f"{operation.name} answers with a file, so it needs HTTP. Use examples.list or artifacts.get.")
     caller = await identify()
-    authorize(operation, caller)
+    require_any_role(operation, caller)
     if operation.is_write and not command.message_id:
         raise Malformed("A command that writes needs a message_id, so that a redelivery has no second effect.")
     if len(command.body) > (limit := services.settings.request_max_bytes):

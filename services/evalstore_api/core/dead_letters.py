@@ -24,35 +24,39 @@ class Letter(NamedTuple):
     """The sender, if its token was from the OIDC provider and so cannot be looked up by its hash."""
 
 
-async def insert(tx: Connection, command: Command, secret_hash: bytes | None, oidc_sender: Caller | None) -> None:
+async def insert(tx: Connection, command: Command, secret_hash: bytes | None, sender: Caller | None) -> None:
+    """A project's admins see the letter only if its sender could not have meant another project."""
     await tx.execute(
         """
-        insert into dead_letters (operation, body, message_id, reply_to, correlation_id, secret_hash, id)
-        values ($1, $2, $3, $4, $5, $6, $7) on conflict do nothing
+        insert into dead_letters (operation, body, message_id, reply_to, correlation_id, secret_hash, id, project)
+        values ($1, $2, $3, $4, $5, $6, $7, $8) on conflict do nothing
         """,
         *command,
         secret_hash,
         new_id(),
+        sender and sender.only_project,
     )
-    if oidc_sender:
+    if sender and sender.vouched_until:
         await tx.execute(
             """
             insert into vouched_senders (secret_hash, caller) values ($1, $2)
             on conflict (secret_hash) do update set expires_at = excluded.expires_at
             """,
             secret_hash,
-            msgspec.json.encode(oidc_sender).decode(),
+            msgspec.json.encode(sender).decode(),
         )
     _DEAD_LETTERS.inc()
 
 
-async def page(connection: Connection, window: Window[UUID]) -> tuple[list[DeadLetter], int]:
-    count = await connection.fetchval("select count(*) from dead_letters where expires_at > now()")
+async def page(connection: Connection, project: str | None, window: Window[UUID]) -> tuple[list[DeadLetter], int]:
+    matching = "expires_at > now() and ($1::text is null or project = $1)"
+    count = await connection.fetchval(f"select count(*) from dead_letters where {matching}", project)
     rows = await connection.fetch(
-        """
+        f"""
         select id, operation, message_id, length(body) as size, created_at, expires_at from dead_letters
-        where expires_at > now() and id > $1 order by id offset $2 limit $3
+        where {matching} and id > $2 order by id offset $3 limit $4
         """,
+        project,
         window.mark or UUID(int=0),
         window.skip,
         window.size + 1,

@@ -13,9 +13,11 @@ import msgspec
 from opentelemetry.trace import Span
 from prometheus_client import Counter, Histogram
 
-from evalstore.errors import EvalstoreError, Forbidden, OutcomeUnknown, Unavailable
+from evalstore.errors import EvalstoreError, OutcomeUnknown, Unavailable
 from evalstore.models.base import Request
-from evalstore_api.core import idempotency
+from evalstore.models.tokens import CreateToken, Role
+from evalstore_api.core import audit, idempotency
+from evalstore_api.core.authorization import Absent, Owner, authorize
 from evalstore_api.core.heartbeat import current_arrival
 from evalstore_api.core.operation import Call, Caller, Operation, Services, SpooledFile
 from evalstore_api.core.replies import Encoded, encode, error_body
@@ -38,11 +40,6 @@ _DURATIONS = Histogram(
 )
 
 
-def authorize(operation: Operation[Any, Any], caller: Caller) -> None:
-    if not caller.role.includes(operation.role):
-        raise Forbidden(f"{operation.name} needs the {operation.role} role, and this token has {caller.role}.")
-
-
 async def perform(
     operation: Operation[Any, Any],
     services: Services,
@@ -56,12 +53,20 @@ async def perform(
     if idempotency_key and operation.is_write:
         arrival = current_arrival.get() or services.database.arrivals.now()
         attempt = idempotency.Attempt.of(caller.id, idempotency_key, _fingerprint(operation, request, file), arrival)
-    call = Call(services, caller, file, attempt, operation.is_write)
+    call = None
     try:
         async with asyncio.timeout(_SLOW_DEADLINE_SECONDS if operation.slow else _DEADLINE_SECONDS):
+            try:
+                owner = await authorize(services, operation, caller, request)
+            except Absent as error:
+                call = Call(services, caller, file, attempt, operation.is_write, caller.default_project)
+                return await _answer_as_before(operation, call, request, error)
+            action = _action_of(operation, caller, request, owner)
+            project = owner.project or caller.default_project
+            call = Call(services, caller, file, attempt, operation.is_write, project, action)
             return await _run_once(operation, call, request)
     except (TimeoutError, Unavailable) as error:
-        if call.may_have_committed.is_set():
+        if call and call.may_have_committed.is_set():
             raise outcome_unknown(operation) from error
         if isinstance(error, Unavailable):
             raise
@@ -124,20 +129,36 @@ def record_request(span: Span, operation: str, transport: Transport, status: int
         tracing.mark_failed(span, str(status))
 
 
+def _action_of(operation: Operation[Any, Any], caller: Caller, request: Request, owner: Owner) -> audit.Action | None:
+    if not (operation.is_write or operation.is_export):
+        return None
+    is_for_all_projects = isinstance(request, CreateToken) and not request.project and caller.role is Role.ADMIN
+    return audit.Action.of(operation.name, None if is_for_all_projects else owner.project, request, owner.dataset_id)
+
+
 async def _run_once(operation: Operation[Any, Any], call: Call, request: Request) -> object:
     # Repeats are rare, so the write is simply tried. A repeat either finds its idempotency record and rolls back,
     # or is refused because of its own first effect, such as the name that it took.
     try:
-        return await operation.run(call, request)
+        reply = await operation.run(call, request)
     except (EvalstoreError, idempotency.AlreadyDone) as error:
-        if call.attempt is None:
-            raise
+        return await _answer_as_before(operation, call, request, error)
+    if operation.is_export:
         async with call.connection() as connection:
-            if isinstance(error, EvalstoreError) and error.status < 500:
-                await idempotency.save_refusal(connection, call.attempt)
-            record = await idempotency.find(connection, call.attempt)
-        if record is None:
-            raise
+            await call.record(connection)
+    return reply
+
+
+async def _answer_as_before(operation: Operation[Any, Any], call: Call, request: Request, error: Exception) -> object:
+    """The reply that the write had the first time. Raises `error` if this is no repeat."""
+    if call.attempt is None:
+        raise error
+    async with call.connection() as connection:
+        if isinstance(error, EvalstoreError) and error.status < 500:
+            await idempotency.save_refusal(connection, call.attempt)
+        record = await idempotency.find(connection, call.attempt)
+    if record is None:
+        raise error
     if operation.replay:
         return await operation.replay(call, request, record)
     return None if record == "null" else Encoded(encode({"data": msgspec.Raw(record)}))

@@ -11,6 +11,7 @@ from uuid import UUID
 from pydantic import BaseModel
 
 from evalstore.errors import NotFound, Unavailable
+from evalstore.models.base import DEFAULT_PROJECT
 from evalstore.models.tokens import Role
 from evalstore_api.core.background import Wakeup, repeat, wait_at_most
 from evalstore_api.core.database import Connection
@@ -38,9 +39,9 @@ class Queries(Protocol[State]):
     async def overdue(self, connection: Connection, /) -> list[UUID]: ...
 
 
-def call_for(services: Services, caller_id: str, name: str = "") -> Call:
+def call_for(services: Services, caller_id: str, name: str = "", project: str = DEFAULT_PROJECT) -> Call:
     """A call for work that a worker or a timer sets off. `name` is the author of any version that it saves."""
-    return Call(services, Caller(caller_id, name, Role.EDITOR))
+    return Call(services, Caller(caller_id, name, Role.EDITOR), project=project)
 
 
 async def read(

@@ -14,9 +14,9 @@ from uuid import UUID
 from pydantic import BaseModel
 
 from evalstore.errors import Unavailable
-from evalstore.models.base import Request
+from evalstore.models.base import DEFAULT_PROJECT, Request
 from evalstore.models.tokens import Role
-from evalstore_api.core import idempotency
+from evalstore_api.core import audit, idempotency
 from evalstore_api.core.artifact_store import ArtifactStore
 from evalstore_api.core.background import Wakeup
 from evalstore_api.core.database import Connection, Database, DatasetBusy
@@ -31,6 +31,12 @@ Input = TypeVar("Input", bound=Request)
 Output = TypeVar("Output")
 
 FileKind = Literal["artifact", "examples"]
+Scope = Literal["resource", "project", "server", "any"]
+"""Where an operation needs its role.
+
+`resource`: in the project of what the request names by id, or else in its `project`. `project`: the other way round.
+`server`: in all projects. `any`: in at least one.
+"""
 
 _SHARE_WAIT_SECONDS = 10
 
@@ -44,9 +50,25 @@ class CallerBusy(Unavailable):
 class Caller:
     id: str
     name: str
-    role: Role
+    role: Role | None
+    """The role that it has in every project, if any."""
     vouched_until: float | None = None
     """When the token expires, in Unix time, if it is from the OIDC provider. Stored sessions have this name in them."""
+    grants: dict[str, Role] = field(default_factory=dict)
+    """Its roles in single projects."""
+
+    def role_in(self, project: str | None) -> Role | None:
+        granted = self.grants.get(project or "")
+        return granted if granted and (self.role is None or granted.rank > self.role.rank) else self.role
+
+    @property
+    def default_project(self) -> str:
+        return DEFAULT_PROJECT if self.role or DEFAULT_PROJECT in self.grants else min(self.grants)
+
+    @property
+    def only_project(self) -> str | None:
+        """The one project that it is confined to, if it is."""
+        return self.default_project if self.role is None and len(self.grants) == 1 else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +92,8 @@ class Services:
     large_write: Wakeup
     generation_changed: Wakeup
     run_ended: Wakeup
+    owners: dict[tuple[str, UUID], Any] = field(default_factory=dict)
+    """The projects of what was lately asked for by id. Nothing ever moves to another project."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,11 +116,24 @@ class Call:
     file: SpooledFile | None = None
     attempt: idempotency.Attempt | None = None
     is_write: bool = False
+    project: str = DEFAULT_PROJECT
+    """The one that the request was authorised in."""
+    action: audit.Action | None = None
+    """What the audit log is to say, if the call commits."""
     may_have_committed: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property
     def settings(self) -> ApiSettings:
         return self.services.settings
+
+    @property
+    def role(self) -> Role:
+        """The caller's, in the call's project."""
+        return self.caller.role_in(self.project) or Role.SOLVER
+
+    def listed_project(self, asked: str | None) -> str | None:
+        """For lists of tokens, dead letters and audit entries: None if a server's admin is to see them all."""
+        return None if asked is None and self.caller.role is Role.ADMIN else self.project
 
     def connection(self) -> AbstractAsyncContextManager[Connection]:
         return self._connection_to_write() if self.is_write else self.services.database.connection()
@@ -128,10 +165,19 @@ class Call:
                     raise idempotency.AlreadyDone
 
     async def remember(self, tx: Connection, record: BaseModel | None = None) -> None:
-        """Save the idempotency record: the reply, or the ids to rebuild it from. Every write calls this."""
+        """Save the audit entry, and the idempotency record: the reply, or the ids to rebuild it from.
+
+        Every write calls this.
+        """
         self.may_have_committed.set()
+        await self.record(tx, record)
         if self.attempt:
             await idempotency.save(tx, self.attempt, record.model_dump_json() if record else "null")
+
+    async def record(self, tx: Connection, result: BaseModel | None = None) -> None:
+        """Add the call to the audit log."""
+        if self.action:
+            await audit.insert(tx, self.caller.id, self.caller.name, self.action.with_result(result))
 
     @asynccontextmanager
     async def _connection_to_write(self) -> AsyncIterator[Connection]:
@@ -162,6 +208,14 @@ class Operation(Generic[Input, Output]):
     """Rebuilds a repeated write's reply from its idempotency record. By default the record is the reply."""
     slow: bool
     """True if its time grows with the dataset, so that the usual deadline does not suit it."""
+    for_runners: bool = False
+    """True if the `runner` role may call it, whatever `role` is."""
+    scope: Scope = "resource"
+    is_export: bool = False
+    """True for a read that the audit log records, as it does every write."""
+
+    def allows(self, role: Role | None) -> bool:
+        return self.for_runners if role is Role.RUNNER else role is not None and role.includes(self.role)
 
     @cached_property
     def request_type(self) -> type[Input]:
@@ -203,6 +257,11 @@ def operation(
     takes_file: FileKind | None = None,
     replay: Callable[[Call, Any, str], Awaitable[Any]] | None = None,
     slow: bool = False,
+    for_runners: bool = False,
+    scope: Scope = "resource",
+    is_export: bool = False,
 ) -> Callable[[Callable[[Call, Input], Awaitable[Output]]], Operation[Input, Output]]:
     method, path = route.split()
-    return lambda run: Operation(name, method, path, role, run, status, takes_file, replay, slow)
+    return lambda run: Operation(
+        name, method, path, role, run, status, takes_file, replay, slow, for_runners, scope, is_export
+    )

@@ -43,7 +43,7 @@ class Outbox:
 
     async def add_event(self, tx: Connection, event: Event) -> None:
         if body := self.prepare_event(tx, event):
-            await tx.execute(_INSERT, "mesh", event.type, body, None)
+            await tx.execute(_INSERT, "mesh", event.routing_key, body, None)
 
     def prepare_event(self, tx: Connection, event: Event) -> str | None:
         """A CloudEvent for the caller to insert in `tx`, or None if there is no mesh to tell."""

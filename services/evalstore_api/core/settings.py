@@ -20,6 +20,11 @@ _LEAST_ADMIN_TOKEN_LENGTH = 16
 _TLS_FILE_OPTIONS = ("sslrootcert", "sslcert", "sslkey", "sslcrl")
 
 
+_Grant = Annotated[str, Field(pattern=rf"^([\w-]+:)?({'|'.join(Role)})$")]
+_Grants = _Grant | list[_Grant]
+"""Each is a role, or a project's name, a colon and a role."""
+
+
 def is_tamperproof(url: str) -> bool:
     return url.startswith("https://") or urlsplit(url).hostname in LOOPBACK_HOSTS
 
@@ -36,7 +41,7 @@ class ApiSettings(ProcessSettings, Limits):
     oidc_issuer: HttpUrl | None = None
     oidc_audience: NonBlank | None = None
     oidc_role_claim: NonBlank = "roles"
-    oidc_roles: Annotated[dict[str, Role] | None, NoDecode] = None
+    oidc_roles: Annotated[dict[str, _Grants] | None, NoDecode] = None
 
     max_requests: PositiveInt = 1024
     max_slow_requests: PositiveInt = 256
@@ -56,6 +61,7 @@ class ApiSettings(ProcessSettings, Limits):
     lock_timeout: PositiveFloat = 10
     upload_expiry: PositiveInt = 900
     sweep_interval: PositiveFloat = 30
+    audit_retention_days: float = Field(365, gt=0, le=36_500)
     outbox_retention: PositiveFloat = 7 * 86_400
 
     @field_validator("database_url")

@@ -8,13 +8,13 @@ from contextlib import aclosing
 from typing import NamedTuple
 from uuid import UUID
 
-from evalstore.errors import ArtifactGone, ArtifactLost, DatasetQuotaReached, Problem
+from evalstore.errors import ArtifactGone, ArtifactLost, DatasetQuotaReached, Problem, ProjectQuotaReached
 from evalstore.models.artifacts import Artifact, HeldFiles
 from evalstore.models.history import FileName
 from evalstore_api.core.artifact_store import ObjectMissing
 from evalstore_api.core.database import Connection
 from evalstore_api.core.operation import Call
-from evalstore_api.datasets.queries import files, pending_objects
+from evalstore_api.datasets.queries import datasets, files, pending_objects
 from evalstore_api.datasets.queries.datasets import Dataset
 from evalstore_api.datasets.queries.files import AdmittedFile, PlacedFile
 
@@ -47,7 +47,18 @@ async def settle(call: Call, tx: Connection, before: Dataset, dropped: Collectio
     if total > cap and total > before.artifact_bytes:
         kept = before.artifact_bytes - freed
         raise quota_reached(needed=total - kept, available=cap - kept, held_by=releases)
+    if total > before.artifact_bytes:
+        await require_room_in_project(tx, before.project, total - before.artifact_bytes)
     return Settled([FileName(**row) for row in unheld], releases)
+
+
+async def require_room_in_project(tx: Connection, project: str, added: int) -> None:
+    """Call it once the bytes have been added to their dataset's count."""
+    if (room := await datasets.room_in_project(tx, project)) is not None and room < 0:
+        raise ProjectQuotaReached(
+            f"This needs {added:,} more bytes for files, and the project {project} has {max(room + added, 0):,} left. "
+            "Remove a file, or ask an admin of the server to raise the project's artifactBytesLimit."
+        )
 
 
 async def destroy_all(call: Call, tx: Connection, dataset_id: UUID) -> None:

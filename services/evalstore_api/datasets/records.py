@@ -12,7 +12,7 @@ from evalstore_api.datasets.queries.datasets import Dataset
 async def create(call: Call, tx: Connection, request: CreateDataset) -> Dataset | None:
     """The new dataset, or None if its name is taken."""
     _check_lengths(call, request)
-    if dataset := await datasets.insert(tx, request, call.caller.name):
+    if dataset := await datasets.insert(tx, call.project, request, call.caller.name):
         await announce(call, tx, DatasetCreated, dataset)
     return dataset
 
@@ -21,6 +21,8 @@ async def edit(call: Call, tx: Connection, dataset: Dataset, edited: Dataset) ->
     if edited == dataset:
         return dataset
     _check_lengths(call, edited)
+    if edited.name != dataset.name and await datasets.named(tx, dataset.project, edited.name):
+        raise datasets.name_taken(edited.name)
     await announce(call, tx, DatasetChanged, edited)
     return await datasets.update(tx, edited)
 
@@ -33,7 +35,7 @@ def _check_lengths(call: Call, dataset: Dataset | CreateDataset) -> None:
 async def announce(
     call: Call, tx: Connection, kind: type[DatasetCreated | DatasetChanged | DatasetDeleted], dataset: Dataset
 ) -> None:
-    await call.services.outbox.add_event(tx, kind(dataset_id=dataset.id, name=dataset.name, version=dataset.version))
+    await call.services.outbox.add_event(tx, kind(**dataset._asdict(), dataset_id=dataset.id))
 
 
 def describe(call: Call, dataset: Dataset) -> DatasetInfo:

@@ -63,7 +63,7 @@ async def record_version(
     if counts.total >= _LARGE_WRITE:
         call.services.database.after_commit(tx, call.services.large_write.notify)
     version = dataset.version + 1
-    event = DatasetChanged(dataset_id=dataset.id, name=dataset.name, version=version)
+    event = DatasetChanged(project=dataset.project, dataset_id=dataset.id, name=dataset.name, version=version)
     await datasets.insert_version(
         tx,
         dataset._replace(
@@ -77,7 +77,7 @@ async def record_version(
         counts=(counts.added, counts.changed, counts.moved, counts.removed),
         created_by=call.caller.name,
         message=message,
-        event=(event.type, call.services.outbox.prepare_event(tx, event)),
+        event=(event.routing_key, call.services.outbox.prepare_event(tx, event)),
     )
     return version
 

@@ -27,7 +27,7 @@ _BYTES_PER_LISTED_FILE = 2000
 _TEXT_FORMATS = ("csv", "json", "jsonl")
 
 
-@operation("examples.export", "GET /datasets/{dataset_id}/examples/export", role=Role.READER, slow=True)
+@operation("examples.export", "GET /datasets/{dataset_id}/examples/export", role=Role.READER, is_export=True, slow=True)
 async def export_examples(call: Call, request: ExportExamples) -> FileReply:
     """Download a selection of examples. Only a bundle has their files."""
     is_bundle = request.format == "bundle"

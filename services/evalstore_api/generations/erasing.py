@@ -3,6 +3,7 @@
 from uuid import UUID
 
 from evalstore.models.generations import GenerationStatus
+from evalstore.models.tokens import Role
 from evalstore_api.core.database import Connection
 from evalstore_api.core.operation import Call
 from evalstore_api.datasets.quotations import Quotations
@@ -16,7 +17,9 @@ async def erase_examples(call: Call, tx: Connection, quotations: Quotations) -> 
     """Drop the drafts that repeat or quote the example, and return their ids."""
     await queries.delete_fingerprints(tx, quotations.dataset_ids, quotations.example_ids)
     dropped = []
-    for generation_id, dataset_id in await queries.unended_or_of(tx, quotations.dataset_ids):
+    for generation_id, dataset_id, project in await queries.unended_or_of(tx, quotations.dataset_ids):
+        if call.caller.role_in(project) is not Role.ADMIN:
+            continue
         # Another dataset's job is locked only if it has something to lose.
         if dataset_id in quotations.dataset_ids or await _quoting(tx, generation_id, dataset_id, quotations):
             dropped += await _erase_from(call, tx, generation_id, quotations)

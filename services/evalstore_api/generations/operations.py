@@ -79,7 +79,7 @@ async def start_generation(call: Call, request: GenerateExamples) -> Generation:
             require_room(call, dataset, Counts(added=request.num_examples))
         else:
             tx = await stack.enter_async_context(call.transaction())
-            if request.name and await datasets.named(tx, request.name):
+            if request.name and await datasets.named(tx, call.project, request.name):
                 raise datasets.name_taken(request.name)
         job = await _new_job(call, tx, request)
         await progress.advance(call, tx, job, dataset)
@@ -93,7 +93,7 @@ async def list_generations(call: Call, request: ListGenerations) -> Page[Generat
     """List generations, latest first."""
     window = window_of(request, UUID)
     async with call.connection() as connection:
-        jobs, count = await queries.page(connection, request.dataset_id, window)
+        jobs, count = await queries.page(connection, call.project, request.dataset_id, window)
     return window.page([job.describe() for job in jobs], count, lambda generation: generation.id)
 
 
@@ -158,7 +158,7 @@ async def accept_drafts(call: Call, request: AcceptDrafts) -> Generation:
 
 async def _new_job(call: Call, tx: Connection, request: GenerateExamples) -> GenerationState:
     name = call.settings.dataset_gen_agent
-    orchestrator = await agents.find(tx, name)
+    orchestrator = await agents.find(tx, call.project, name)
     if orchestrator is None:
         raise AgentNotFound(
             f"Generation needs an orchestrator agent named {name!r}, and none is registered. An admin can add one "
@@ -174,10 +174,11 @@ async def _new_job(call: Call, tx: Connection, request: GenerateExamples) -> Gen
     target = None
     if request.target_agent:
         way_out = "Or describe what to test in focus, without a targetAgent."
-        target = await agents.require(tx, request.target_agent, other_way_out=way_out)
+        target = await agents.require(tx, call.project, request.target_agent, other_way_out=way_out)
     now = datetime.now(UTC)
     return GenerationState(
         id=new_id(),
+        project=call.project,
         status=GenerationStatus.QUEUED,
         dataset_id=request.dataset_id,
         requested=request.num_examples,

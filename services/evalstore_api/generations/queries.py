@@ -34,6 +34,7 @@ class GenerationState:
     """A row of `generations`. It is changed in memory under its lock, and then saved."""
 
     id: UUID
+    project: str
     status: GenerationStatus
     dataset_id: UUID | None
     requested: int
@@ -124,13 +125,13 @@ async def lock_unended(tx: Connection, dataset_id: UUID) -> list[GenerationState
     return [_job(row) for row in rows]
 
 
-async def unended_or_of(tx: Connection, dataset_ids: Collection[UUID]) -> list[tuple[UUID, UUID | None]]:
-    """The id and dataset of each generation that has not ended, or that belongs to one of these datasets."""
+async def unended_or_of(tx: Connection, dataset_ids: Collection[UUID]) -> list[tuple[UUID, UUID | None, str]]:
+    """The id, dataset and project of each generation that has not ended, or that belongs to one of these datasets."""
     rows = await tx.fetch(
-        "select id, dataset_id from generations where finished_at is null or dataset_id = any($1::uuid[]) order by id",
+        "select * from generations where finished_at is null or dataset_id = any($1::uuid[]) order by id",
         dataset_ids,
     )
-    return [(row["id"], row["dataset_id"]) for row in rows]
+    return [(row["id"], row["dataset_id"], row["project"]) for row in rows]
 
 
 async def mark_running(connection: Connection, generation_id: UUID) -> None:
@@ -147,13 +148,14 @@ async def overdue(connection: Connection) -> list[UUID]:
 
 
 async def page(
-    connection: Connection, dataset_id: UUID | None, window: Window[UUID]
+    connection: Connection, project: str, dataset_id: UUID | None, window: Window[UUID]
 ) -> tuple[list[GenerationState], int]:
-    matching = "dataset_id = $1" if dataset_id else "$1::uuid is null"
-    count = await connection.fetchval(f"select count(*) from generations where {matching}", dataset_id)
+    matching = f"{'dataset_id = $1' if dataset_id else '$1::uuid is null'} and project = $2"
+    count = await connection.fetchval(f"select count(*) from generations where {matching}", dataset_id, project)
     rows = await connection.fetch(
-        f"select * from generations where {matching} and id < $2 order by id desc offset $3 limit $4",
+        f"select * from generations where {matching} and id < $3 order by id desc offset $4 limit $5",
         dataset_id,
+        project,
         window.mark or UUID(int=2**128 - 1),
         window.skip,
         window.size + 1,

@@ -127,7 +127,7 @@ class GenerationRpc:
         """The job acts in the name of whoever started it."""
         async with self.services.database.connection() as connection:
             job = await queries.get(connection, generation_id)
-        return jobs.call_for(self.services, f"generation {job.id}", job.created_by), job
+        return jobs.call_for(self.services, f"generation {job.id}", job.created_by, job.project), job
 
 
 async def _admit(call: Call, staging: uploads.Uploads, draft: SubmittedDraft) -> StoredDraft:

@@ -66,7 +66,7 @@ async def install_bundled(services: Services) -> None:
 async def _load(call: Call, tx: Connection, file: BundledFile) -> None:
     content = file.parse()
     dataset = await queries.lock_bundled(tx, file.dataset_id) or await _create(call, tx, file.dataset_id, content)
-    described = content.model_dump(exclude={"name", "examples"}, by_alias=False)
+    described = content.model_dump(exclude={"name", "examples", "project"}, by_alias=False)
     dataset = await records.edit(call, tx, dataset, dataset._replace(**described))
 
     # An example keeps its id for as long as it keeps its key, so that runs on two versions can be compared.
@@ -86,7 +86,7 @@ async def _load(call: Call, tx: Connection, file: BundledFile) -> None:
 async def _create(call: Call, tx: Connection, dataset_id: UUID, content: _Content) -> Dataset:
     """A user's dataset keeps its name, and ours takes a suffix."""
     named, numbers = content, count(2)
-    while not (dataset := await datasets.insert(tx, named, call.caller.name, bundled_id=dataset_id)):
+    while not (dataset := await datasets.insert(tx, call.project, named, call.caller.name, bundled_id=dataset_id)):
         named = content.model_copy(update={"name": f"{content.name} ({next(numbers)})"})
     await records.announce(call, tx, DatasetCreated, dataset)
     return dataset

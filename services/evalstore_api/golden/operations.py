@@ -53,7 +53,9 @@ async def list_golden(call: Call, request: ListGoldenDatasets) -> Encoded[Golden
     """List datasets with their first 1,000 items, or fewer if the reply would be too large. Bundled ones are first."""
     skip = (request.page_number - 1) * request.page_size
     async with call.connection() as connection:
-        page, count = await queries.page_of_datasets(connection, skip, request.page_size, _DESCRIPTION_LENGTH)
+        page, count = await queries.page_of_datasets(
+            connection, call.project, skip, request.page_size, _DESCRIPTION_LENGTH
+        )
         costs = {d.id: await queries.costs_of_first(connection, d, _MOST_ITEMS) for d in page if d.example_count}
     shares = _fair_shares({d: totals[-1] for d, totals in costs.items() if totals}, call.settings.request_max_bytes)
     batches = {dataset_id: _batch_sizes(costs[dataset_id], share) for dataset_id, share in shares.items()}

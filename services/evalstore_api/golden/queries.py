@@ -36,14 +36,14 @@ async def lock_bundled(tx: Connection, dataset_id: UUID) -> Dataset | None:
 
 
 async def page_of_datasets(
-    connection: Connection, skip: int, size: int, description_length: int
+    connection: Connection, project: str, skip: int, size: int, description_length: int
 ) -> tuple[list[Dataset], int]:
-    """Datasets with their descriptions cut to a length, and the number of all datasets."""
+    """A project's datasets and the bundled ones, with their descriptions cut to a length, and how many there are."""
     columns = ", ".join("left(description, $3)" if name == "description" else name for name in Dataset._fields)
-    rows = await connection.fetch(
-        f"select {columns} from datasets order by id offset $1 limit $2", skip, size, description_length
-    )
-    return [Dataset(*row) for row in rows], await connection.fetchval("select count(*) from datasets")
+    query = f"select {columns} from datasets where project = $4 or bundled order by id offset $1 limit $2"
+    rows = await connection.fetch(query, skip, size, description_length, project)
+    count = await connection.fetchval("select count(*) from datasets where project = $1 or bundled", project)
+    return [Dataset(*row) for row in rows], count
 
 
 async def costs_of_first(connection: Connection, dataset: Dataset, count: int) -> Sequence[int]:

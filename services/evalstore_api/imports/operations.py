@@ -51,7 +51,7 @@ from evalstore_api.imports.queries.staging import Written
 from evalstore_runtime import subprocesses
 
 _RELEASE = metadata.version("evalstore")
-_NOT_ABOUT_THE_ROWS = {"if_version", "message", "force", "upload_id", "description", "manifest"}
+_NOT_ABOUT_THE_ROWS = {"if_version", "message", "force", "upload_id", "description", "manifest", "project"}
 _QUEUE_SECONDS = 120
 
 
@@ -165,12 +165,12 @@ async def _received(call: Call, request: ImportOptions, request_uploads: uploads
 
 async def _dataset_named(call: Call, name: str) -> Dataset | None:
     async with call.connection() as connection:
-        return await datasets.named(connection, name)
+        return await datasets.named(connection, call.project, name)
 
 
 async def _lock_or_create(call: Call, tx: Connection, request: ImportDataset | ApplyDataset) -> _Target:
     created = await records.create(call, tx, CreateDataset(name=request.name))
-    dataset = created or await datasets.named(tx, request.name)
+    dataset = created or await datasets.named(tx, call.project, request.name)
     if dataset is None:
         raise DatasetBusy
     return _Target(await lock(tx, dataset.id, request.if_version), is_new=created is not None)

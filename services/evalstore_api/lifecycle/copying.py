@@ -7,6 +7,8 @@ from evalstore.errors import Conflict, Unavailable
 from evalstore.models.datasets import CreateDataset
 from evalstore.models.history import CopiedDataset, CopyDataset
 from evalstore.models.tokens import Role
+from evalstore_api.core import audit
+from evalstore_api.core.authorization import Owner, require_readable
 from evalstore_api.core.database import Connection
 from evalstore_api.core.ids import new_id
 from evalstore_api.core.operation import Call, operation
@@ -27,13 +29,16 @@ class CopiesBusy(Unavailable):
         super().__init__("Other copies are keeping this server busy. Try again shortly.")
 
 
-@operation("datasets.copy", "POST /datasets/{dataset_id}/copy", role=Role.EDITOR, status=201, slow=True)
+@operation(
+    "datasets.copy", "POST /datasets/{dataset_id}/copy", role=Role.EDITOR, status=201, slow=True, scope="project"
+)
 async def copy_dataset(call: Call, request: CopyDataset) -> CopiedDataset:
     """Create a dataset with the examples and files of one version of this one, but not its history."""
     async with call.connection() as connection:
-        if await datasets.named(connection, request.name):
-            raise datasets.name_taken(request.name)
         original = await datasets.get(connection, request.dataset_id)
+        require_readable(call.caller, Owner(original.project, original.bundled, original.id))
+        if await datasets.named(connection, call.project, request.name):
+            raise datasets.name_taken(request.name)
         snapshot = await snapshot_of(connection, original.id, request.version)
         placed = await files.in_version(connection, original.id, snapshot.version)
     existing = [file for file in placed if not file.stored.destroyed]
@@ -58,6 +63,9 @@ async def copy_dataset(call: Call, request: CopyDataset) -> CopiedDataset:
                 missing_files=[file.name for file in placed if file.stored.destroyed],
             )
             await call.remember(tx, copied)
+            if original.project != call.project and not original.bundled:
+                left = audit.Action("datasets.copy", original.project, {"datasetId": str(original.id)})
+                await audit.insert(tx, call.caller.id, call.caller.name, left)
     return copied
 
 
@@ -96,6 +104,7 @@ class _Copy:
         if self._files:
             await pending_objects.link(self._call, tx, *self._files)
             await queries.copy_artifacts(tx, dataset.id, self._first_id, self._files)
+            await artifacts.require_room_in_project(tx, dataset.project, self._bytes)
         # The original may have changed since it was read. A version can only lose examples, and the count shows that.
         if await queries.copy_revisions(tx, dataset.id, self._first_id, original) != original.example_count:
             raise Conflict("The dataset was deleted, or an example purged, while it was being copied. Try again.")

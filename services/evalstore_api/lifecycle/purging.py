@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from evalstore.errors import Forbidden, NotFound
+from evalstore.models.base import DEFAULT_PROJECT
 from evalstore.models.events import ExamplePurged
 from evalstore.models.examples import DeleteExample
 from evalstore.models.history import PurgedDataset, PurgeReport
 from evalstore.models.tokens import Role
-from evalstore_api.core import dead_letters
+from evalstore_api.core import audit, dead_letters
 from evalstore_api.core.database import Connection, DatasetBusy
 from evalstore_api.core.operation import Call
 from evalstore_api.datasets import artifacts, locks
@@ -63,11 +64,11 @@ class _Letter(NamedTuple):
 
 
 async def purge(call: Call, request: DeleteExample) -> PurgeReport:
-    if call.caller.role is not Role.ADMIN:
-        raise Forbidden(f"Purging needs the admin role, and this token has {call.caller.role}.")
+    if call.role is not Role.ADMIN:
+        raise Forbidden(f"Purging needs the admin role, and this token has {call.role}.")
     slot = call.services.semaphores.slot(purge, seconds=call.settings.lock_timeout, busy=DatasetBusy)
     async with slot, call.transaction(dry_run=request.dry_run) as tx:
-        holders = await _lock_holders(tx, request)
+        holders = await _lock_holders(call, tx, request)
         run_ids, erased = [], []
         for dataset, example_ids in holders:
             run_ids.append(await runs.erase_trials(call.services, tx, dataset.id, example_ids))
@@ -83,6 +84,9 @@ async def purge(call: Call, request: DeleteExample) -> PurgeReport:
         for (dataset, example_ids), part, with_trials in zip(holders, erased, run_ids, strict=True):
             await _record_removal(call, tx, dataset, part, request.message)
             await _redact_messages(tx, dataset.id, quotations)
+            if dataset.project != call.project:
+                action = audit.Action("examples.purge", dataset.project, {"datasetId": str(dataset.id)})
+                await audit.insert(tx, call.caller.id, call.caller.name, action)
             reached.append(
                 PurgedDataset(
                     dataset_id=dataset.id,
@@ -97,19 +101,22 @@ async def purge(call: Call, request: DeleteExample) -> PurgeReport:
             id=request.example_id,
             datasets=reached,
             drafts=await generations.erase_examples(call, tx, quotations),
-            dead_letters=await _erase_dead_letters(tx, quotations),
+            dead_letters=await _erase_dead_letters(call, tx, quotations),
         )
         await _erase_stored_replies(tx, quotations, await queries.ids_of(tx, quotations.dataset_ids))
         await call.remember(tx, report)
     return report
 
 
-async def _lock_holders(tx: Connection, request: DeleteExample) -> list[tuple[Dataset, list[UUID]]]:
-    """Each dataset that holds the example, its own first, with the ids that the example has there."""
+async def _lock_holders(call: Call, tx: Connection, request: DeleteExample) -> list[tuple[Dataset, list[UUID]]]:
+    """Each dataset that holds the example, its own first, with the ids that the example has there.
+
+    A purge reaches only the projects in which its caller is an admin.
+    """
     example_id = request.example_id
     own_id = await revisions.dataset_id_of(tx, example_id)
     relatives = await lock_relatives(tx, own_id, example_id)
-    existing = await datasets.lock_all(tx, relatives)
+    existing = [each for each in await datasets.lock_all(tx, relatives) if _is_admin_of(call, each.project)]
     await revisions.dataset_id_of(tx, example_id)  # Another purge may have come first.
     own = await lock(tx, own_id)
     if current := (await revisions.valid_at(tx, [example_id], own.version)).get(example_id):
@@ -117,6 +124,10 @@ async def _lock_holders(tx: Connection, request: DeleteExample) -> list[tuple[Da
     else:
         require_version(own, request.if_version)
     return [(dataset, relatives[dataset.id]) for dataset in sorted(existing, key=lambda other: other.id != own_id)]
+
+
+def _is_admin_of(call: Call, project: str | None) -> bool:
+    return call.caller.role_in(project) is Role.ADMIN
 
 
 async def _erase_from(call: Call, tx: Connection, dataset: Dataset, example_ids: Collection[UUID]) -> _Erased:
@@ -141,7 +152,9 @@ async def _record_removal(call: Call, tx: Connection, dataset: Dataset, erased: 
     counts = Counts(removed=sum(revision.valid_to == revisions.CURRENT for revision in erased.revisions))
     await record_version(call, tx, dataset, counts, message=message, last_sequence_number=dataset.last_sequence_number)
     for example_id in {revision.example_id for revision in erased.revisions}:
-        await call.services.outbox.add_event(tx, ExamplePurged(dataset_id=dataset.id, example_id=example_id))
+        await call.services.outbox.add_event(
+            tx, ExamplePurged(project=dataset.project, dataset_id=dataset.id, example_id=example_id)
+        )
 
 
 async def _redact_messages(tx: Connection, dataset_id: UUID, quotations: Quotations) -> None:
@@ -158,7 +171,7 @@ async def _erase_stored_replies(tx: Connection, quotations: Quotations, generati
             await replace_stored_reply(tx, record, redacted)
 
 
-async def _erase_dead_letters(tx: Connection, quotations: Quotations) -> list[UUID]:
+async def _erase_dead_letters(call: Call, tx: Connection, quotations: Quotations) -> list[UUID]:
     """Delete the dead letters that name or quote the example, since a replay would bring its text back."""
     erased = []
     # One at a time, since each may be as large as the broker allows.
@@ -168,11 +181,14 @@ async def _erase_dead_letters(tx: Connection, quotations: Quotations) -> list[UU
             continue
         content = await asyncio.to_thread(_parse_letter, letter["body"])
         strings = [*content.strings, letter["message_id"] or "", letter["correlation_id"] or ""]
-        if content.ids & quotations.example_ids or await quotations.are_in(
-            strings, content.prompts, await _addressed_dataset(tx, content.fields)
+        addressed = await _addressed_dataset(tx, letter["project"], content.fields)
+        is_visible = _is_admin_of(call, letter["project"])
+        # A letter that the caller cannot see goes only if it would bring the text back into the purged datasets.
+        if (is_visible or addressed in quotations.dataset_ids) and (
+            content.ids & quotations.example_ids or await quotations.are_in(strings, content.prompts, addressed)
         ):
             await dead_letters.delete(tx, letter_id)
-            erased.append(letter_id)
+            erased += [letter_id] * is_visible
     return erased
 
 
@@ -199,13 +215,15 @@ def _as_id(value: object) -> UUID | None:
     return UUID(found[0]) if found else None
 
 
-async def _addressed_dataset(tx: Connection, fields: dict[str, Any]) -> UUID | None:
+async def _addressed_dataset(tx: Connection, senders_project: str | None, fields: dict[str, Any]) -> UUID | None:
     if dataset_id := _as_id(fields.get("datasetId") or fields.get("dataset_id")):
         return dataset_id
     if example_id := _as_id(fields.get("exampleId") or fields.get("example_id")):
         with suppress(NotFound):
             return await revisions.dataset_id_of(tx, example_id)
-    name = fields.get("name")
+    name, project = fields.get("name"), fields.get("project") or senders_project or DEFAULT_PROJECT
     # PostgreSQL would refuse a NUL or half a surrogate pair, and neither is printable.
-    dataset = await datasets.named(tx, name) if isinstance(name, str) and name.isprintable() else None
+    if not (isinstance(name, str) and isinstance(project, str) and f"{name}{project}".isprintable()):
+        return None
+    dataset = await datasets.named(tx, project, name)
     return dataset.id if dataset else None

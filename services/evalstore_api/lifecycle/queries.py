@@ -237,4 +237,6 @@ async def dead_letter_ids(tx: Connection) -> list[UUID]:
 
 
 async def dead_letter(tx: Connection, letter_id: UUID) -> Record | None:
-    return await tx.fetchrow("select body, message_id, correlation_id from dead_letters where id = $1", letter_id)
+    return await tx.fetchrow(
+        "select body, message_id, correlation_id, project from dead_letters where id = $1", letter_id
+    )

@@ -20,6 +20,7 @@ from evalstore.models.runs import (
     RescoreRun,
     Run,
     RunRequest,
+    RunVerdict,
     SetGates,
     StartRun,
 )
@@ -32,7 +33,7 @@ from evalstore_api.core.paging import Batch, Count, Int32, page_in_pieces, windo
 from evalstore_api.core.replies import Encoded, FileReply, encode
 from evalstore_api.core.validation import invalid
 from evalstore_api.datasets.locks import locked
-from evalstore_api.runs import baselines, comparison, dispatch, ending, exports, external, setup, trials
+from evalstore_api.runs import baselines, comparison, dispatch, ending, exports, external, setup, trials, verdicts
 from evalstore_api.runs.queries import runs as queries
 from evalstore_api.runs.queries import trials as trial_queries
 from evalstore_api.runs.state import RunState
@@ -49,9 +50,20 @@ async def _replay(call: Call, request: StartRun | RunRequest, record: str) -> Ru
     return await _read(call, _RunId.model_validate_json(record).id, wait=wait)
 
 
-@operation("runs.start", "POST /runs", role=Role.EDITOR, status=202, replay=_replay, slow=True)
-async def start_run(call: Call, request: StartRun) -> Run:
+async def _replay_start(call: Call, request: StartRun, record: str) -> Run | RunVerdict:
+    return _as_visible(call, await _replay(call, request, record))
+
+
+def _as_visible(call: Call, run: Run) -> Run | RunVerdict:
+    role = call.caller.role_in(run.project)
+    return run if role and role.includes(Role.READER) else verdicts.verdict_of(run)
+
+
+@operation("runs.start", "POST /runs", role=Role.EDITOR, status=202, replay=_replay_start, slow=True, for_runners=True)
+async def start_run(call: Call, request: StartRun) -> Run | RunVerdict:
     """Send each selected example to an agent, and score its responses."""
+    if call.role is Role.RUNNER:
+        verdicts.require_broad(request)
     async with call.connection() as connection:
         job = await setup.new_run(call, connection, request)
     # Locked so that a concurrent delete or purge cannot miss the run.
@@ -63,22 +75,22 @@ async def start_run(call: Call, request: StartRun) -> Run:
             await dispatch.start_pass(call.services, tx, job, job.total, asks_agent=True)
         await queries.save(tx, job)
         await call.remember(tx, _RunId(id=job.id))
-    return await _read(call, job.id, wait=True) if request.wait else job.describe()
+    return _as_visible(call, await _read(call, job.id, wait=True) if request.wait else job.describe())
 
 
-@operation("runs.list", "GET /runs", role=Role.READER)
-async def list_runs(call: Call, request: ListRuns) -> Page[Run]:
+@operation("runs.list", "GET /runs", role=Role.READER, for_runners=True)
+async def list_runs(call: Call, request: ListRuns) -> Page[Run | RunVerdict]:
     """List runs, latest first."""
     window = window_of(request, UUID)
     async with call.connection() as connection:
-        jobs, count = await queries.page(connection, request, window)
-    return window.page([job.describe() for job in jobs], count, lambda run: run.id)
+        jobs, count = await queries.page(connection, call.project, request, window)
+    return window.page([_as_visible(call, job.describe()) for job in jobs], count, lambda run: run.id)
 
 
-@operation("runs.get", "GET /runs/{run_id}", role=Role.READER, slow=True)
-async def get_run(call: Call, request: GetRun) -> Run:
+@operation("runs.get", "GET /runs/{run_id}", role=Role.READER, slow=True, for_runners=True)
+async def get_run(call: Call, request: GetRun) -> Run | RunVerdict:
     """Read a run's progress and scores."""
-    return await _read(call, request.run_id, wait=request.wait)
+    return _as_visible(call, await _read(call, request.run_id, wait=request.wait))
 
 
 @operation("runs.trials", "GET /runs/{run_id}/trials", role=Role.READER)
@@ -144,7 +156,7 @@ async def finish_run(call: Call, request: GetRun) -> Run:
     return await _read(call, job.id, wait=True) if request.wait else job.describe()
 
 
-@operation("runs.export", "GET /runs/{run_id}/trials/export", role=Role.READER, slow=True)
+@operation("runs.export", "GET /runs/{run_id}/trials/export", role=Role.READER, slow=True, is_export=True)
 async def export_trials(call: Call, request: ExportTrials) -> FileReply:
     """Download the trials that have ended, with a column for each evaluator."""
     async with call.connection() as connection:
@@ -164,7 +176,7 @@ async def compare_runs(call: Call, request: CompareRuns) -> Comparison:
             raise Invalid(
                 "The run has no baseline, as no earlier run like it earned that. Name another run in baseline."
             )
-        baseline = await queries.get(connection, baseline_id)
+        baseline = await queries.get_in(connection, job.project, baseline_id)
         setup.require_comparable(job, baseline)
         shared = comparison.shared_evaluators(job, baseline)
         if baseline.id == job.baseline and job.differences:

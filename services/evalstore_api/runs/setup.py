@@ -31,12 +31,13 @@ async def new_run(call: Call, connection: Connection, request: StartRun) -> RunS
         raise invalid("model", "is for an external run. A registered agent has its own")
     require_short("targetAgent", request.target_agent, call.settings)
     snapshot = await snapshot_of(connection, request.dataset_id, request.version)
-    target = None if request.external else await _require_agent(connection, request.target_agent)
+    target = None if request.external else await _require_agent(connection, call.project, request.target_agent)
     examples = await _count_examples(call, connection, snapshot, request, target)
     selection = request.model_dump(mode="json", include=set(request.conditions()))
     job = RunState(
         **{name: getattr(request, name) for name in _AS_REQUESTED},
         id=new_id(),
+        project=call.project,
         dataset_id=snapshot.dataset_id,
         version=snapshot.version,
         selection=selection,
@@ -46,7 +47,7 @@ async def new_run(call: Call, connection: Connection, request: StartRun) -> RunS
         definitions=[],
         judges={},
         misfits=[],
-        series=await runs.series_of(connection, snapshot.dataset_id, request.target_agent, selection),
+        series=await runs.series_of(connection, call.project, snapshot.dataset_id, request.target_agent, selection),
         created_by=call.caller.name,
         created_at=datetime.now(UTC),
         total=examples * request.repeats,
@@ -58,7 +59,7 @@ async def new_run(call: Call, connection: Connection, request: StartRun) -> RunS
     await add_evaluators(connection, job, evaluators, request)
     require_known_floors(job, request.gates)
     if request.baseline:
-        require_comparable(job, await runs.get(connection, request.baseline))
+        require_comparable(job, await runs.get_in(connection, call.project, request.baseline))
     return job
 
 
@@ -89,7 +90,7 @@ async def renew_agents(connection: Connection, job: RunState) -> None:
     """Take up the agents' present registrations, so that a retry can follow a mended URL or key."""
     if job.target:
         has_scores = job.totals.ended > job.totals.unmeasured
-        job.target = _unchanged(job.target, await _require_agent(connection, job.target_agent), has_scores)
+        job.target = _unchanged(job.target, await _require_agent(connection, job.project, job.target_agent), has_scores)
         await _set_model(job, job.target.model)
     for name, judge in job.judges.items():
         has_scores = any(job.totals.tallies[each.name].points for each in job.definitions if each.judge_agent == name)
@@ -137,8 +138,8 @@ async def _default_evaluators(connection: Connection, snapshot: Snapshot, reques
     return fit.default_evaluators(called_for)
 
 
-async def _require_agent(connection: Connection, name: str) -> Agent:
-    agent = await agents.require(connection, name)
+async def _require_agent(connection: Connection, project: str, name: str) -> Agent:
+    agent = await agents.require(connection, project, name)
     # It travels with every trial, and these two are only for generation.
     return agent.model_copy(update={"description": None, "skills": []})
 
@@ -146,7 +147,7 @@ async def _require_agent(connection: Connection, name: str) -> Agent:
 async def _require_judge(connection: Connection, job: RunState, name: str) -> Agent:
     if name == job.target_agent:
         raise invalid("judgeAgent", "must not be the agent under test, since a judge sees the expected responses")
-    judge = await _require_agent(connection, name)
+    judge = await _require_agent(connection, job.project, name)
     if judge.protocol == "mesh":
         raise invalid(
             "judgeAgent",

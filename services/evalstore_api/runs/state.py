@@ -84,6 +84,7 @@ class Dispatch:
 @dataclass
 class RunState:
     id: UUID
+    project: str
     dataset_id: UUID
     version: int
     selection: dict[str, Any]

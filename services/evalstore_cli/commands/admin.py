@@ -11,9 +11,8 @@ from rich.text import Text
 
 from evalstore._internal import safe_text
 from evalstore.client import Address, Client, TransportError, Unreachable
-from evalstore.errors import Invalid, NotFound, Unavailable
+from evalstore.errors import Unavailable
 from evalstore.models.admin import ConnectionState, Diagnosis, MissingObject, StorageReport, WrongQuota
-from evalstore.models.tokens import Role
 from evalstore_cli import output
 from evalstore_cli.exits import Exit
 from evalstore_cli.options import connect, json_option, yes_option
@@ -26,13 +25,6 @@ _AGENT_COLUMNS = [
     Column("url", stretch=2, is_optional=True),
     Column("model", stretch=1, is_optional=True),
     Column("description", "dim", stretch=1, is_optional=True),
-]
-
-_TOKEN_COLUMNS = [
-    Column("name", "bold", stretch=1),
-    Column("role"),
-    Column("id", "dim", is_optional=True),
-    Column("created", "dim", is_optional=True),
 ]
 
 _DEAD_LETTER_COLUMNS = [
@@ -184,57 +176,6 @@ def remove_agent(name: str, as_json: bool) -> None:
     """Forget an agent."""
     connect().delete_agent(name)
     output.print_json({"name": name}) if as_json else output.say(f"Removed {name}.")
-
-
-@click.group("tokens", invoke_without_command=True)
-@json_option
-@click.pass_context
-def tokens_command(ctx: click.Context, as_json: bool) -> None:
-    """List, add and revoke tokens. For admins."""
-    if ctx.invoked_subcommand is None:
-        ctx.invoke(list_tokens, as_json=as_json)
-
-
-@tokens_command.command("list")
-@json_option
-def list_tokens(as_json: bool) -> None:
-    """List the tokens, without their secrets. This is the default."""
-    tokens = connect().list_tokens()
-    if as_json:
-        output.print_json(tokens)
-    elif not tokens:
-        output.note("There is no token but the admin's. Try `evalstore tokens add NAME --role reader`.")
-    else:
-        print_table(_TOKEN_COLUMNS, [(token.name, token.role, str(token.id), token.created_at) for token in tokens])
-
-
-@tokens_command.command("add")
-@click.argument("name")
-@click.option("--role", type=click.Choice([role.value for role in Role]), required=True, help="What it may do.")
-@json_option
-def add_token(name: str, role: str, as_json: bool) -> None:
-    """Create a token, and print its secret this once."""
-    token = connect().create_token(name, role=Role(role))
-    if as_json:
-        output.print_json(token)
-    else:
-        output.say(token.token or "")
-        output.note(f"Keep this {role} token safe: it cannot be shown again.")
-
-
-@tokens_command.command("remove")
-@click.argument("name")
-@json_option
-def remove_token(name: str, as_json: bool) -> None:
-    """Revoke the token of this name or id."""
-    client = connect()
-    matches = [token for token in client.list_tokens() if name in (token.name, str(token.id))]
-    if not matches:
-        raise NotFound(f"There is no token {name!r}.")
-    if len(matches) > 1:
-        raise Invalid(f"Several tokens are named {name!r}. Give an id: {', '.join(str(t.id) for t in matches)}.")
-    client.delete_token(matches[0])
-    output.print_json(matches[0]) if as_json else output.say(f"Revoked {matches[0].name}.")
 
 
 @click.group("dead-letters", invoke_without_command=True)

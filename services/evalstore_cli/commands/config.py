@@ -12,13 +12,12 @@ from rich.text import Text
 
 from evalstore import config
 from evalstore._internal import safe_text
-from evalstore.client import Client
 from evalstore.config import ConfigInvalid, DatasetStep, Plan, Step
 from evalstore.errors import Invalid, error_from_json
 from evalstore_cli import output, wording
 from evalstore_cli.examples import as_text, print_changes, word_diff
 from evalstore_cli.exits import Exit
-from evalstore_cli.options import Action, json_option, yes_option
+from evalstore_cli.options import Action, connect, json_option, yes_option
 from evalstore_cli.tables import Column, print_fields, print_table
 from evalstore_cli.wording import in_flags
 
@@ -102,7 +101,7 @@ def pull(
     """Write DATASETS as a config. By default, all datasets and registered agents."""
     with _placed_once(as_json):
         declarations = config.Declarations(folder, url)
-        with Client(declarations.url) as client, output.bar("Pulling"):
+        with connect(declarations.url, declarations.project) as client, output.bar("Pulling"):
             result = config.pull(client, declarations, datasets, manifest_name=name, **how)
     if as_json:
         output.print_json(result)
@@ -141,7 +140,7 @@ def _reconcile(
         raise Invalid("Give either PATH or -m MANIFEST, not both.")
     with _placed_once(as_json), output.bar("Reading the config"):
         wanted = config.read_config(manifest or path or Path(), url=url)
-    with Client(wanted.url) as client:
+    with connect(wanted.url, wanted.project) as client:
         with output.bar("Comparing"):
             plan = config.plan(client, wanted, prune=prune, force=force)
         if not as_json:

@@ -131,13 +131,14 @@ def _print_example(dataset: DatasetInfo, example: Example) -> None:
 @click.argument("dataset")
 @click.argument("name")
 @version_option
+@click.option("--to-project", metavar="NAME", help="Put the copy in another project.")
 @json_option
-def copy_command(dataset: str, name: str, version: str | None, as_json: bool) -> None:
+def copy_command(dataset: str, name: str, version: str | None, to_project: str | None, as_json: bool) -> None:
     """Create the dataset NAME with the examples and files of DATASET, but not its history."""
     client = connect()
     original = client.get_dataset(dataset)
     with output.bar("Copying"):
-        copied = client.copy_dataset(original, name, version=version)
+        copied = client.copy_dataset(original, name, version=version, to_project=to_project)
     if as_json:
         output.print_json(copied)
     else:

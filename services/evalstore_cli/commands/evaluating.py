@@ -273,7 +273,7 @@ def _wait(client: Client, run: Run, summary: Path | None = None, junit: Path | N
     try:
         return _follow(client, run), Exit.FAILED
     except KeyboardInterrupt:
-        return client.cancel_run(run), Exit.INTERRUPTED
+        return run if run.withheld else client.cancel_run(run), Exit.INTERRUPTED
     except RunFailed:
         if summary or junit:
             write_reports(client.get_evaluation(run), summary, junit)
@@ -298,7 +298,9 @@ def _follow(client: Client, run: Run) -> Run:
     with output.bar("Waiting for a worker") as update:
 
         def show(state: Run) -> None:
-            if state.status is not RunStatus.QUEUED:
+            if state.withheld:
+                update(state.status.capitalize(), 0, None)
+            elif state.status is not RunStatus.QUEUED:
                 done = state.succeeded + state.failed
                 failed = f", {state.failed:,} failed" if state.failed else ""
                 update(f"{done:,} of {state.total:,} trials{failed}", done, state.total)

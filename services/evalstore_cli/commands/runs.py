@@ -50,7 +50,7 @@ def list_runs(dataset: str | None, agent: str | None, alerts: bool, limit: int |
             *(str(run.id), run.target_agent, run.status),
             ", ".join(f"{name} {figure(score.mean) or '-'}" for name, score in run.scores.items()),
             "regressed" if run.has_open_alert else ("accepted" if run.accepted_at else "closed") if run.alert else None,
-            *(run.total, run.created_at),
+            *(None if run.withheld else run.total, run.created_at),
         )
         for run in found
     ]

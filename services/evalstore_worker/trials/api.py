@@ -129,7 +129,10 @@ class TrialAccess:
             return 0
         started = in_seconds(0)
         request = ReserveRequest(
-            run_id=self.run_id, trial_id=self.trial_id, agent=agent.name, requests_per_minute=agent.requests_per_minute
+            run_id=self.run_id,
+            trial_id=self.trial_id,
+            agent=f"{agent.project}/{agent.name}",
+            requests_per_minute=agent.requests_per_minute,
         )
         wait = await outlasting_outages(partial(self.api.call_once, request), in_seconds(_OUTAGE_SECONDS))
         await asyncio.sleep(wait.seconds)

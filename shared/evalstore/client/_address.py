@@ -24,10 +24,12 @@ class Address:
     token: str | None = field(default=None, repr=False)
     token_source: str | None = None
     is_local_stack: bool = False
+    project: str | None = None
 
     @classmethod
-    def find(cls, url: str | None = None, token: str | None = None) -> Self:
+    def find(cls, url: str | None = None, token: str | None = None, project: str | None = None) -> Self:
         """What is not given comes from the environment, and then from the local stack."""
+        project = project or os.environ.get("EVALSTORE_PROJECT") or None
         local = cls.of_local_stack()
         usual_url = os.environ.get("EVALSTORE_URL")
         if not (url := url or usual_url or (local.url if local else None)):
@@ -45,8 +47,8 @@ class Address:
             if secret and (secret := secret.strip()):
                 if not (secret.isascii() and secret.isprintable()):
                     raise Invalid(f"The token in {source} has characters that no token has.")
-                return cls(url, secret, source, is_local)
-        return cls(url, is_local_stack=is_local)
+                return cls(url, secret, source, is_local, project)
+        return cls(url, is_local_stack=is_local, project=project)
 
     @classmethod
     def of_local_stack(cls) -> Self | None:

@@ -1,9 +1,11 @@
+from datetime import datetime
 from typing import Literal, Unpack
 
 from evalstore.client._options import AgentFields, Ref, id_of
 from evalstore.client._session import HttpCall, Listing, Methods
 from evalstore.models.admin import DeadLetter, Diagnosis, Repaired, Replay
 from evalstore.models.agents import Agent
+from evalstore.models.projects import AuditEntry, Project
 from evalstore.models.tokens import NewToken, Role, Token
 
 
@@ -28,10 +30,19 @@ class AdministrationMethods(Methods):
         """The tokens, oldest first, without their secrets."""
         return await self._session.listing(Token, HttpCall("GET /tokens"), limit)
 
-    async def create_token(self, name: str, *, role: Role | Literal["solver", "reader", "editor", "admin"]) -> NewToken:
-        """Create a token. Its secret is shown this once."""
+    async def create_token(
+        self,
+        name: str,
+        *,
+        role: Role | Literal["solver", "runner", "reader", "editor", "admin"],
+        project: str | None = None,
+        expires_at: datetime | None = None,
+    ) -> NewToken:
+        """Create a token. Its secret is shown this once. With no project here or on the client, it holds in all."""
+        fields = {"name": name, "role": role, "expires_at": expires_at and expires_at.astimezone().isoformat()}
         while True:
-            token = await self._session.one(NewToken, HttpCall("POST /tokens", {"name": name, "role": role}))
+            call = HttpCall("POST /tokens", fields | ({"project": project} if project else {}))
+            token = await self._session.one(NewToken, call)
             if token.token:
                 return token
             # The reply that held the secret was lost, and a repeat has none. Nobody can ever use this token.
@@ -40,6 +51,36 @@ class AdministrationMethods(Methods):
     async def delete_token(self, token: Ref) -> None:
         """Revoke a token."""
         await self._session.content(HttpCall("DELETE /tokens/{token_id}", {"token_id": id_of(token)}))
+
+    async def list_projects(self, *, limit: int | None = None) -> Listing[Project]:
+        """The projects in which the token has a role, by name."""
+        return await self._session.listing(Project, HttpCall("GET /projects"), limit)
+
+    async def create_project(self, name: str, *, artifact_bytes_limit: int | None = None) -> Project:
+        """Create a project, with a quota for its files if one is given."""
+        fields = {"name": name, "artifact_bytes_limit": artifact_bytes_limit}
+        return await self._session.one(Project, HttpCall("POST /projects", fields))
+
+    async def set_project_quota(self, name: str, artifact_bytes_limit: int | None) -> Project:
+        """Limit the bytes of a project's files. None removes the limit."""
+        fields = {"name": name, "artifact_bytes_limit": artifact_bytes_limit}
+        return await self._session.one(Project, HttpCall("PUT /projects/{name}", fields))
+
+    async def delete_project(self, name: str) -> None:
+        """Delete a project that has no datasets, agents or tokens."""
+        await self._session.content(HttpCall("DELETE /projects/{name}", {"name": name}, is_slow=True))
+
+    async def list_audit(
+        self,
+        *,
+        action: str | None = None,
+        caller: str | None = None,
+        dataset: Ref | None = None,
+        limit: int | None = None,
+    ) -> Listing[AuditEntry]:
+        """Who wrote, exported, purged, signed in or changed access, latest first. `dataset` is an id."""
+        fields = {"action": action, "caller": caller, "dataset_id": None if dataset is None else id_of(dataset)}
+        return await self._session.listing(AuditEntry, HttpCall("GET /audit", fields), limit)
 
     async def list_dead_letters(self, *, limit: int | None = None) -> Listing[DeadLetter]:
         """The queue commands that kept failing, oldest first."""

@@ -36,16 +36,22 @@ class AsyncClient(
         url: str | None = None,
         token: str | None = None,
         *,
+        project: str | None = None,
         timeout: float = RetryPolicy.timeout,
         bulk_timeout: float = RetryPolicy.bulk_timeout,
         retries: int = RetryPolicy.retries,
     ) -> None:
-        address = Address.find(url, token)
+        address = Address.find(url, token, project)
         super().__init__(Session(address, self._transport_type(address), RetryPolicy(timeout, bulk_timeout, retries)))
 
     @property
     def url(self) -> str:
         return self._session.address.url
+
+    @property
+    def project(self) -> str | None:
+        """None if it is left to the token."""
+        return self._session.address.project
 
     async def close(self) -> None:
         """Close the connections."""
@@ -139,9 +145,12 @@ class Client:
     """An evalstore server.
 
     `url` defaults to EVALSTORE_URL, and then to the stack that `evalstore up` runs. `token` defaults to
-    EVALSTORE_TOKEN, and then to SAM_PLATFORM_TOKEN. `timeout` is how many seconds the server may stay silent,
-    and `bulk_timeout` is the same for work on a whole dataset, such as an import. A request that fails for a
-    passing reason is repeated up to `retries` times, and a write takes effect only once.
+    EVALSTORE_TOKEN, and then to SAM_PLATFORM_TOKEN. `project`, in which names are looked up and things are created,
+    defaults to EVALSTORE_PROJECT, and then to the token's own.
+
+    `timeout` is how many seconds the server may stay silent, and `bulk_timeout` is the same for work on a whole
+    dataset, such as an import. A request that fails for a passing reason is repeated up to `retries` times, and a
+    write takes effect only once.
     """
 
     def __init__(
@@ -149,15 +158,22 @@ class Client:
         url: str | None = None,
         token: str | None = None,
         *,
+        project: str | None = None,
         timeout: float = RetryPolicy.timeout,
         bulk_timeout: float = RetryPolicy.bulk_timeout,
         retries: int = RetryPolicy.retries,
     ) -> None:
-        self._twin = BlockingTwin(url, token, timeout=timeout, bulk_timeout=bulk_timeout, retries=retries)
+        self._twin = BlockingTwin(
+            url, token, project=project, timeout=timeout, bulk_timeout=bulk_timeout, retries=retries
+        )
 
     @property
     def url(self) -> str:
         return self._twin.url
+
+    @property
+    def project(self) -> str | None:
+        return self._twin.project
 
     def __enter__(self) -> Self:
         return self
@@ -251,6 +267,11 @@ class Client:
     list_tokens = _blocking(AsyncClient.list_tokens)
     create_token = _blocking(AsyncClient.create_token)
     delete_token = _blocking(AsyncClient.delete_token)
+    list_projects = _blocking(AsyncClient.list_projects)
+    create_project = _blocking(AsyncClient.create_project)
+    set_project_quota = _blocking(AsyncClient.set_project_quota)
+    delete_project = _blocking(AsyncClient.delete_project)
+    list_audit = _blocking(AsyncClient.list_audit)
     list_dead_letters = _blocking(AsyncClient.list_dead_letters)
     replay_dead_letter = _blocking(AsyncClient.replay_dead_letter)
     delete_dead_letter = _blocking(AsyncClient.delete_dead_letter)

@@ -50,10 +50,11 @@ class DatasetMethods(Methods):
         return await self._session.one(DatasetInfo, HttpCall("POST /datasets", {"name": name, **fields}))
 
     async def copy_dataset(
-        self, dataset: DatasetRef, name: str, *, version: VersionName | None = None
+        self, dataset: DatasetRef, name: str, *, version: VersionName | None = None, to_project: str | None = None
     ) -> CopiedDataset:
         """Create a dataset with the examples and files of a version of this one. By default, the latest."""
-        call = await self._about(dataset, "POST /datasets/{dataset_id}/copy", True, name=name, version=version)
+        fields = {"name": name, "version": version} | ({"project": to_project} if to_project else {})
+        call = await self._about(dataset, "POST /datasets/{dataset_id}/copy", True, **fields)
         return await self._session.one(CopiedDataset, call)
 
     async def update_dataset(self, dataset: DatasetRef, **edit: Unpack[DatasetEdit]) -> DatasetInfo:

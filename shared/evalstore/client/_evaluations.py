@@ -104,7 +104,7 @@ class EvaluationMethods(RunMethods, ArtifactMethods):
         from evalstore.evaluation.results import WORST_SHOWN, Evaluation
 
         worst: list[Trial] = []
-        if any(score.mean is not None and score.mean < 1 for score in run.scores.values()):
+        if not run.withheld and any(score.mean is not None and score.mean < 1 for score in run.scores.values()):
             worst = await self.list_trials(run, sort="score", max_score=1 - 1e-9, limit=WORST_SHOWN)
         elif run.failed:
             worst = await self.list_trials(run, status="failed", limit=WORST_SHOWN)

@@ -112,6 +112,8 @@ class HttpCall:
         elif method in ("POST", "PUT", "PATCH"):
             headers["Content-Type"] = "application/json"
             body["content"], fields = self.json or _json(fields).encode(), {}
+        if "project" not in self.fields:
+            fields["project"] = address.project
         url = address.url + API_PREFIX + path + _query(fields)
         return httpx.Request(method, url, headers=headers, extensions={"timeout": timeout.as_dict()}, **body)
 

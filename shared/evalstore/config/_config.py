@@ -55,6 +55,7 @@ class Config:
     name: str | None = None
     """The manifest's name."""
     url: str | None = None
+    project: str | None = None
     datasets: dict[str, DatasetConfig] = field(default_factory=dict)
     tables: dict[str, Table] = field(default_factory=dict)
     """By dataset, for those that have an examples file."""
@@ -95,12 +96,14 @@ class Declarations:
         self.manifest = _manifest_in(path)
         self.manifest_name: str | None = None
         self.url = url
+        self.project: str | None = None
         self.found: dict[tuple[str, str], Declaration] = {}
         """By kind and name."""
         beside = read_documents(self.manifest) if self.manifest else []
         for document in (document for document in beside if _kind_of(document) == MANIFEST):
             manifest = _read_manifest(document, variables)
             self.manifest_name, self.url = manifest.name, url or _target_url(document, manifest, variables)
+            self.project = _target_project(document, manifest, variables)
         for kind, home in FOLDER_OF.items():
             documents = _declared_under(self.folder, path / home if self.manifest else path, kind)
             for document in (*documents, *(other for other in beside if _kind_of(other) == kind)):
@@ -137,6 +140,7 @@ def _manifest_in(folder: Path) -> Path | None:
 
 class _Target(Request):
     url: NonBlank | None = None
+    project: NonBlank | None = None
     name: Any = None
     auth: Any = None
 
@@ -186,6 +190,13 @@ def _target_url(document: Document, manifest: _ConfigManifest, variables: Variab
     if url is None and manifest.target.name:
         raise document.place("target").fault("target has a name but no url. Add one, or pass --url.")
     return url
+
+
+def _target_project(document: Document, manifest: _ConfigManifest, variables: Variables) -> str | None:
+    project: str | None = document.substituted(manifest.target.project, variables, ("target", "project"))
+    if project is not None and is_blank(project):
+        raise document.place("target", "project").fault("target.project is empty once its variables are substituted.")
+    return project
 
 
 def _declared_under(folder: Folder, top: Path, kind: str) -> list[Document]:
@@ -302,6 +313,7 @@ class _Reader:
         manifest = _read_manifest(document, self.variables)
         self.config.name = manifest.name
         self.config.url = self.config.url or _target_url(document, manifest, self.variables)
+        self.config.project = _target_project(document, manifest, self.variables)
         return manifest
 
     def _read_listed(self, manifest: Document, plural: str, entries: list[Any]) -> None:

@@ -111,6 +111,8 @@ def plan(client: Client, config: Config, *, prune: bool = False, force: bool = F
 
     Nothing is written. Whatever would stop an apply is an obstacle on its step.
     """
+    if config.project and client.project is None:
+        raise ConfigInvalid(f"The manifest is for the project {config.project}. Pass it to the Client as project.")
     if prune and not config.name:
         raise ConfigInvalid("Pruning needs a manifest with a name, under which the server records its datasets.")
     stored = {dataset.name: dataset for dataset in client.list_datasets()}

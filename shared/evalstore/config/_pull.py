@@ -87,7 +87,7 @@ def pull(
             run.stage_agent(agent)
         if not names:
             run.drop_the_rest()
-        run.stage_manifest(manifest_name)
+        run.stage_manifest(manifest_name, client.project)
         written, removed = run.checkout.commit(force=force)
     return run.result.model_copy(update={"written": written, "removed": removed})
 
@@ -161,7 +161,7 @@ class _Pull:
                     f"The server no longer has the {kind} {name!r}. {path} has edits, and stays."
                 )
 
-    def stage_manifest(self, name: str | None) -> None:
+    def stage_manifest(self, name: str | None, project: str | None) -> None:
         declared = {key: declaration.document.path for key, declaration in self.declarations.found.items()}
         if manifest := self.declarations.manifest:
             self._relist(manifest, {key: path for key, path in self.paths.items() if key not in declared})
@@ -170,7 +170,13 @@ class _Pull:
         # A manifest would hide whatever is declared outside the folders that it can list.
         elif all(path.is_relative_to(self.root / FOLDER_OF[kind]) for (kind, _), path in declared.items()):
             listed = {key: path for key, path in (declared | self.paths).items() if key not in self.dropped}
-            fields = {"kind": MANIFEST, "name": name, "resources": {"datasets": [], **self._entries(listed)}}
+            fields: dict[str, object] = {
+                "kind": MANIFEST,
+                "name": name,
+                "resources": {"datasets": [], **self._entries(listed)},
+            }
+            if project:
+                fields["target"] = {"project": project}
             self.checkout.stage(None, self.root / "manifest.yaml").write_bytes(documents.dump(fields))
 
     def _relist(self, manifest: Path, new: dict[tuple[str, str], Path]) -> None:

@@ -165,6 +165,8 @@ class Evaluation:
         return "\n".join(map(safe_text.one_line, lines + (["", self.url] if self.url else [])))
 
     def _counts(self) -> str:
+        if self.run and self.run.withheld:
+            return "The trials are held out."
         counts = [f"{self.total:,} trial{'s' * (self.total != 1)}"]
         if self.failed > self.unmeasured:
             counts.append(f"{self.failed - self.unmeasured:,} failed")
@@ -180,14 +182,14 @@ class Evaluation:
         """A heading and a row for each evaluator, without the columns that have nothing to say."""
         rows = [("Evaluator", "Mean", "95% interval", "pass@k", "pass^k", "Change", "Scored", "Skipped", "Errors")]
         for name, score in self.scores.items():
-            interval = "" if score.mean is None else f"{_figure(score.low)} to {_figure(score.high)}"
+            interval = "" if score.low is None else f"{_figure(score.low)} to {_figure(score.high)}"
             passes = ["" if share is None else _figure(share) for share in (score.pass_at_k, score.pass_hat_k)]
             change = ""
             if difference := self.differences.get(name):
                 change = f"{difference.difference:+.3f}{' (regressed)' * difference.regressed}"
-            skipped, errors = (f"{count:,}" if count else "" for count in (score.skipped, score.errors))
+            scored, skipped, errors = (f"{n:,}" if n else "" for n in (score.scored, score.skipped, score.errors))
             figures = (_figure(score.mean), interval, passes[0], passes[1], change)
-            rows.append((name, *figures, f"{score.scored:,}", skipped, errors))
+            rows.append((name, *figures, scored, skipped, errors))
         columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
         return list(zip(*columns, strict=True))
 

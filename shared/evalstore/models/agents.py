@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
-from evalstore.models.base import Model, NonBlank, Request
+from evalstore.models.base import DEFAULT_PROJECT, InProject, Model, NonBlank, Request
 
 KEY_VARIABLE_PREFIX = "EVAL_AGENT_KEY_"
 KEY_IN_HEADER = re.compile(rf"(?:\$\{{?)?({KEY_VARIABLE_PREFIX}\w+)\}}?")
@@ -16,6 +16,11 @@ _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _SECRET_HEADER = re.compile(r"authorization|cookie|secret|password|(?:key|token|auth)$", re.IGNORECASE)
 _OWN_HEADERS = ("accept-encoding", "connection", "content-length", "content-type", "host", "transfer-encoding")
 _OWN_PARAMETERS = ("messages", "model", "stream", "tools")
+
+
+def key_prefix_of(project: str) -> str:
+    """No project's name has two marks in a row or ends in one, so no project's prefix starts with another's."""
+    return f"{KEY_VARIABLE_PREFIX}{project.upper().replace('-', '_')}__"
 
 
 class Skill(Request):
@@ -47,6 +52,11 @@ class AgentSpec(Model):
     skills: list[Skill] = Field(default_factory=list)
     """Each an object, or just a name."""
     file_delivery: Literal["inline", "uri"] | None = None
+
+    @property
+    def key_variables(self) -> set[str]:
+        in_headers = {name for value in self.headers.values() for name in KEY_IN_HEADER.findall(value)}
+        return in_headers | ({self.key_env} if self.key_env else set())
 
     @field_validator("skills", mode="before", json_schema_input_type=list[Skill | str])
     @classmethod
@@ -98,6 +108,7 @@ class AgentSpec(Model):
 
 class Agent(AgentSpec):
     name: str
+    project: str = DEFAULT_PROJECT
     discovered: bool = False
     """True if it announced itself on the mesh, false if an admin registered it."""
     updated_at: datetime
@@ -110,7 +121,7 @@ class Usage(Model):
     output_tokens: int = Field(ge=0, le=10**15)
 
 
-class AgentRequest(Request):
+class AgentRequest(InProject):
     name: NonBlank
 
 

@@ -3,7 +3,7 @@ from uuid import UUID
 
 from pydantic import Field
 
-from evalstore.models.base import Model, NonBlank, PageRequest, Request, VersionedWrite, VersionNumber
+from evalstore.models.base import InProject, Model, NonBlank, PageRequest, Request, VersionedWrite, VersionNumber
 from evalstore.models.datasets import DatasetRequest
 
 
@@ -73,7 +73,7 @@ class GetArtifact(ArtifactRequest):
     """The artifact's own version, to name an earlier file."""
 
 
-class StartUpload(Request):
+class StartUpload(InProject):
     filename: NonBlank
     size: int = Field(ge=0)
     content_hash: str = Field(pattern=r"^[0-9a-fA-F]{64}$")

@@ -46,6 +46,15 @@ NonBlank = Annotated[str, AfterValidator(_refuse_blank), Field(json_schema_extra
 VersionNumber = Annotated[int, Field(ge=0, lt=2**31 - 1)]
 
 
+DEFAULT_PROJECT = "default"
+ProjectName = Annotated[str, Field(pattern=r"^[A-Za-z0-9]+([_-][A-Za-z0-9]+)*$", max_length=63)]
+
+
+class InProject(Request):
+    project: ProjectName | None = None
+    """By default the token's own, or else `default`."""
+
+
 class ConditionalWrite(Request):
     if_version: VersionNumber | None = None
     """Refuse the write if its dataset, or its example, has changed since this version."""

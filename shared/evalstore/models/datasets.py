@@ -4,7 +4,16 @@ from uuid import UUID
 
 from pydantic import Field
 
-from evalstore.models.base import ConditionalWrite, Model, NonBlank, PageRequest, Request, VersionedWrite
+from evalstore.models.base import (
+    DEFAULT_PROJECT,
+    ConditionalWrite,
+    InProject,
+    Model,
+    NonBlank,
+    PageRequest,
+    Request,
+    VersionedWrite,
+)
 
 TargetType = Literal["GRAPH", "SKILL", "MODEL"]
 MAX_DESCRIPTION_LENGTH = 10_000
@@ -15,6 +24,7 @@ class DatasetInfo(Model):
     """A named collection of examples."""
 
     id: UUID
+    project: str = DEFAULT_PROJECT
     name: str
     description: str | None
     category: str
@@ -45,14 +55,14 @@ class ExamplesWrite(DatasetRequest, VersionedWrite):
     pass
 
 
-class ListDatasets(PageRequest):
+class ListDatasets(PageRequest, InProject):
     name: str | None = None
     """Exactly this name."""
     search: str | None = None
     """Text in the name or description, in any case."""
 
 
-class CreateDataset(Request):
+class CreateDataset(InProject):
     name: NonBlank
     description: Description | None = None
     category: NonBlank = "CUSTOM"

@@ -3,16 +3,21 @@
 from typing import ClassVar
 from uuid import UUID
 
-from evalstore.models.base import Model
+from evalstore.models.base import DEFAULT_PROJECT, Model
 from evalstore.models.generations import GenerationStatus
 from evalstore.models.runs import Difference, RunStatus, ScoreSummary
 
 
 class Event(Model):
     type: ClassVar[str]
-    """Also the routing key."""
 
+    project: str
     dataset_id: UUID | None
+
+    @property
+    def routing_key(self) -> str:
+        """A broker's topic permissions can confine a subscriber to the keys of one project."""
+        return self.type if self.project == DEFAULT_PROJECT else f"projects.{self.project}.{self.type}"
 
     @property
     def subject(self) -> UUID | None:

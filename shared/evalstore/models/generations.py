@@ -6,7 +6,16 @@ from uuid import UUID
 from pydantic import Field, model_validator
 
 from evalstore.models.artifacts import ArtifactRole
-from evalstore.models.base import ConditionalWrite, Model, NonBlank, PageRequest, Request, VersionedWrite
+from evalstore.models.base import (
+    DEFAULT_PROJECT,
+    ConditionalWrite,
+    InProject,
+    Model,
+    NonBlank,
+    PageRequest,
+    Request,
+    VersionedWrite,
+)
 from evalstore.models.examples import ExampleEdit
 
 
@@ -37,6 +46,7 @@ class Generation(Model):
     """A job that has the orchestrator draft examples."""
 
     id: UUID
+    project: str = DEFAULT_PROJECT
     status: GenerationStatus
     dataset_id: UUID | None
     """For a new dataset, null until its examples are saved."""
@@ -90,7 +100,7 @@ class GenerationOptions(Request):
         return self
 
 
-class GenerateDataset(GenerationOptions):
+class GenerateDataset(GenerationOptions, InProject):
     name: NonBlank | None = None
     """The new dataset's name. By default the orchestrator proposes one."""
 
@@ -115,7 +125,7 @@ class GetGeneration(GenerationRequest):
     """Answer once drafting has ended."""
 
 
-class ListGenerations(PageRequest):
+class ListGenerations(PageRequest, InProject):
     dataset_id: UUID | None = None
 
 

@@ -7,7 +7,7 @@ from uuid import UUID
 from pydantic import Field, field_validator
 
 from evalstore._internal import inputs
-from evalstore.models.base import MAX_PAGE_SIZE, Model, NonBlank, Request, is_blank
+from evalstore.models.base import MAX_PAGE_SIZE, InProject, Model, NonBlank, Request, is_blank
 from evalstore.models.datasets import CreateDataset, TargetType
 
 GOLDEN_PREFIX = "/api/evals"
@@ -46,7 +46,7 @@ class CreateGoldenDataset(CreateDataset):
     items: list[GoldenItem]
 
 
-class ListGoldenDatasets(Request):
+class ListGoldenDatasets(InProject):
     page_size: int = Field(MAX_PAGE_SIZE, ge=1, le=MAX_PAGE_SIZE)
     page_number: int = Field(1, ge=1, lt=2**31)
 

@@ -6,7 +6,7 @@ from uuid import UUID
 from pydantic import Field, field_validator
 
 from evalstore.models.artifacts import ArtifactRole
-from evalstore.models.base import Model, NonBlank, PageRequest
+from evalstore.models.base import Model, NonBlank, PageRequest, ProjectName
 from evalstore.models.datasets import DatasetInfo, DatasetRequest, DatasetWrite, ExamplesWrite
 from evalstore.models.examples import Example, ExampleRequest
 from evalstore.models.selection import VersionName
@@ -127,6 +127,8 @@ class CreateRelease(DatasetWrite):
 
 
 class CopyDataset(DatasetRequest):
+    project: ProjectName | None = None
+    """Where to put the copy. By default beside the original, or for a bundled one in the token's own project."""
     name: NonBlank
     """The new dataset's name."""
     version: VersionName | None = None

@@ -7,7 +7,7 @@ from pydantic.alias_generators import to_camel, to_snake
 
 from evalstore._internal.rows import ID_COLUMN, Row
 from evalstore.models.artifacts import ArtifactRole
-from evalstore.models.base import Model, NonBlank, Request, VersionedWrite
+from evalstore.models.base import InProject, Model, NonBlank, Request, VersionedWrite
 from evalstore.models.datasets import DatasetRequest, Description
 from evalstore.models.examples import Example
 from evalstore.models.history import Change
@@ -128,12 +128,12 @@ class ImportExamples(ModalImport, DatasetRequest):
     pass
 
 
-class ImportDataset(ModalImport):
+class ImportDataset(ModalImport, InProject):
     name: NonBlank
     """The dataset to import into. It is created if there is none."""
 
 
-class ApplyDataset(ImportOptions):
+class ApplyDataset(ImportOptions, InProject):
     name: NonBlank
     description: Description | None = None
     """Left as it is unless given. Empty clears it."""

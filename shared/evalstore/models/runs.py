@@ -1,14 +1,24 @@
 """A run sends each selected example to an agent, and scores the responses."""
 
+import operator
 from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any, Final, Literal
 from uuid import UUID
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from evalstore.models.agents import Usage
-from evalstore.models.base import MAX_PAGE_SIZE, ConditionalWrite, Model, NonBlank, PageRequest, Request
+from evalstore.models.base import (
+    DEFAULT_PROJECT,
+    MAX_PAGE_SIZE,
+    ConditionalWrite,
+    InProject,
+    Model,
+    NonBlank,
+    PageRequest,
+    Request,
+)
 from evalstore.models.evaluators import Evaluator, EvaluatorName, Evaluators, Rubric
 from evalstore.models.generations import JobError
 from evalstore.models.selection import Selection
@@ -108,6 +118,9 @@ class Run(Model):
     """A job that sends each selected example to an agent, and scores the responses."""
 
     id: UUID
+    project: str = DEFAULT_PROJECT
+    withheld: bool = Field(False, exclude_if=operator.not_)
+    """True if a runner read it. It then has only the fields of a verdict, and its counts read 0."""
     status: RunStatus
     dataset_id: UUID
     version: int
@@ -167,6 +180,60 @@ class Run(Model):
     created_at: datetime
     finished_at: datetime | None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_verdict(cls, given: Any) -> Any:
+        if not (isinstance(given, dict) and given.get("withheld")):
+            return given
+
+        def filled(kind: type[Model], fields: dict[str, Any]) -> dict[str, Any]:
+            required = {name: field for name, field in kind.model_fields.items() if field.is_required()}
+            return {field.alias or name: _EMPTY.get(field.annotation) for name, field in required.items()} | fields
+
+        scores = {name: filled(ScoreSummary, score) for name, score in given["scores"].items()}
+        differences = {name: filled(Difference, change) for name, change in given["differences"].items()}
+        return filled(cls, given | {"scores": scores, "differences": differences})
+
+
+_EMPTY: dict[object, object] = {int: 0, float: 0, str: "", dict[str, Any]: {}}
+
+
+class Means(Model):
+    mean: float | None
+    pass_at_k: float | None = Field(None, exclude_if=_is_none)
+    pass_hat_k: float | None = Field(None, exclude_if=_is_none)
+
+
+class ChangeInMeans(Model):
+    baseline_mean: float
+    mean: float
+    difference: float
+    regressed: bool
+
+
+class RunVerdict(Model):
+    """All that the `runner` role sees of a run. It has no count, and no text that could quote an example."""
+
+    id: UUID
+    project: str
+    withheld: Literal[True]
+    status: RunStatus
+    dataset_id: UUID
+    version: int
+    target_agent: str
+    evaluators: list[str]
+    scores: dict[str, Means]
+    """Null until the run is complete, since a mean that is watched would give away each trial's score."""
+    baseline: UUID | None
+    differences: dict[str, ChangeInMeans]
+    alert: Alert | None
+    has_open_alert: bool
+    gate_failures: list[str]
+    may_be_baseline: bool
+    error: JobError | None
+    created_at: datetime
+    finished_at: datetime | None
+
 
 class WorseExample(Model):
     example_id: UUID
@@ -195,7 +262,7 @@ class _Scoring(Request):
     """What to look for, for each `llm_judge` that has no rubric of its own."""
 
 
-class StartRun(Selection, ConditionalWrite, _Scoring):
+class StartRun(Selection, ConditionalWrite, InProject, _Scoring):
     dataset_id: UUID
     target_agent: NonBlank
     evaluators: Evaluators | None = None
@@ -240,7 +307,7 @@ class RescoreRun(GetRun, _Scoring):
     """Those to add to the run."""
 
 
-class ListRuns(PageRequest):
+class ListRuns(PageRequest, InProject):
     dataset_id: UUID | None = None
     target_agent: str | None = None
     has_alert: bool | None = None

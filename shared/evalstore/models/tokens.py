@@ -2,19 +2,26 @@ from datetime import datetime
 from enum import StrEnum
 from uuid import UUID
 
-from evalstore.models.base import Model, NonBlank, Request
+from pydantic import AwareDatetime
+
+from evalstore.models.base import Model, NonBlank, ProjectName, Request
 
 
 class Role(StrEnum):
-    """Each role may do all that the ones before it may."""
+    """Each role may do all that the ones before it may, but for the runner: it sees no example, and may start runs."""
 
     SOLVER = "solver"
+    RUNNER = "runner"
     READER = "reader"
     EDITOR = "editor"
     ADMIN = "admin"
 
+    @property
+    def rank(self) -> int:
+        return _RANKS[self]
+
     def includes(self, other: "Role") -> bool:
-        return _RANKS[self] >= _RANKS[other]
+        return self is other or (self is not Role.RUNNER and self.rank > other.rank)
 
 
 _RANKS = {role: rank for rank, role in enumerate(Role)}
@@ -24,7 +31,12 @@ class Token(Model):
     id: UUID
     name: str
     role: Role
+    project: str | None = None
+    """Null if the role holds in every project."""
     created_at: datetime
+    expires_at: datetime | None = None
+    last_used_at: datetime | None = None
+    """To the minute."""
 
 
 class NewToken(Token):
@@ -35,6 +47,9 @@ class NewToken(Token):
 class CreateToken(Request):
     name: NonBlank
     role: Role
+    project: ProjectName | None = None
+    """Where the role holds. By default everywhere, or for a project's admin in that project."""
+    expires_at: AwareDatetime | None = None
 
 
 class DeleteToken(Request):

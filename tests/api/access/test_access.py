@@ -11,17 +11,9 @@ from evalstore_api.core.commands import is_command
 from evalstore_api.transports.http.routes import all_routes
 from evalstore_runtime.observability.logs import JsonFormatter
 from tests.support.api_client import Api, data, error, unique
+from tests.support.roles import may
 
-ROLES = ["solver", "reader", "editor", "admin"]
-SOLVER_MAY = {"datasets.list", "datasets.get", "examples.list", "examples.get", "artifacts.get", "artifacts.download"}
-
-
-def least_role(operation):
-    """Stated apart from the operations' own declarations, so that a slip in one is caught."""
-    area = operation.name.partition(".")[0]
-    if area in ("tokens", "deadLetters", "doctor") or (area == "agents" and operation.method != "GET"):
-        return "admin"
-    return "editor" if operation.method != "GET" else "solver" if operation.name in SOLVER_MAY else "reader"
+ROLES = ["solver", "runner", "reader", "editor", "admin"]
 
 
 def nowhere(stack, route):
@@ -34,7 +26,7 @@ async def test_every_operation_needs_its_role_by_http_and_by_queue(stack, mesh, 
         mesh.token = caller.token
         for route in all_routes():
             operation = route.operation
-            is_refused = ROLES.index(role) < ROLES.index(least_role(operation))
+            is_refused = not may(role, operation)
             response = await caller.request(operation.method, nowhere(stack, route), params={"unknown": 1})
             assert response.status_code == (403 if is_refused else 422), operation.name
             if is_command(operation):

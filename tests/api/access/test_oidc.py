@@ -128,6 +128,24 @@ async def test_the_role_is_the_highest_that_the_claim_gives(stack, api, provider
         assert await role_of(api, provider.token(**claims)) == role, claims
 
 
+async def test_a_claim_gives_roles_in_single_projects(stack, api, provider):
+    for name in ("red", "blue"):
+        data(await api.post("/projects", json={"name": name}))
+    hidden = data(await api.post("/datasets", json={"name": unique()}))
+    await stack.stop("api")
+    await stack.start("api", oidc_roles='{"reds": ["red:editor", "blue:reader"], "bosses": "blue:admin"}')
+    headers = bearing(provider.token(roles=["reds"]))
+
+    projects = data(await api.get("/projects", headers=headers))
+    assert [(project["name"], project["role"]) for project in projects] == [("blue", "reader"), ("red", "editor")]
+    data(await api.post("/datasets", json={"name": "Ours", "project": "red"}, headers=headers), 201)
+    error(await api.post("/datasets", json={"name": "Ours", "project": "blue"}, headers=headers), 403)
+    error(await api.get(f"/datasets/{hidden['id']}", headers=headers), 404)
+    await stack.stop("api")
+    await stack.start("api")
+    assert data(await api.get("/projects", headers=bearing(provider.token(roles="red:runner"))))[0]["role"] == "runner"
+
+
 async def test_a_new_key_works_at_once_and_a_withdrawn_one_stops_working(api, provider):
     provider.add_key("old")
     data(await api.get("/datasets", headers=bearing(provider.token("old"))))

@@ -17,14 +17,14 @@ from evalstore_api.datasets.queries.datasets import Dataset
 from evalstore_api.datasets.records import describe
 
 
-@operation("datasets.list", "GET /datasets", role=Role.SOLVER)
+@operation("datasets.list", "GET /datasets", role=Role.SOLVER, for_runners=True)
 async def list_datasets(call: Call, request: ListDatasets) -> Page[DatasetInfo]:
     """List datasets: the bundled ones, and then the oldest first."""
-    if request.search and call.caller.role is Role.SOLVER:
+    if request.search and call.role is Role.SOLVER:
         raise Forbidden("The solver role may not search.")
     window = window_of(request, UUID)
     async with call.connection() as connection:
-        found, count = await datasets.search(connection, request, window)
+        found, count = await datasets.search(connection, call.project, request, window)
         visible = await _as_visible(call, connection, found)
     return window.page(visible, count, lambda dataset: dataset.id)
 
@@ -40,7 +40,7 @@ async def create_dataset(call: Call, request: CreateDataset) -> DatasetInfo:
     return created
 
 
-@operation("datasets.get", "GET /datasets/{dataset_id}", role=Role.SOLVER)
+@operation("datasets.get", "GET /datasets/{dataset_id}", role=Role.SOLVER, for_runners=True)
 async def get_dataset(call: Call, request: DatasetRequest) -> DatasetInfo:
     """Read a dataset."""
     async with call.connection() as connection:
@@ -63,7 +63,7 @@ async def update_dataset(call: Call, request: UpdateDataset) -> DatasetInfo:
 
 async def _as_visible(call: Call, connection: Connection, datasets: list[Dataset]) -> list[DatasetInfo]:
     """A solver sees the sizes of the input files, so the whole count of bytes would give away the expected ones'."""
-    if call.caller.role is Role.SOLVER:
+    if not call.role.includes(Role.READER):
         sizes = await files.input_bytes(connection, [dataset.id for dataset in datasets])
         datasets = [dataset._replace(artifact_bytes=sizes[dataset.id]) for dataset in datasets]
     return [describe(call, dataset) for dataset in datasets]

@@ -74,7 +74,7 @@ async def list_examples(call: Call, request: ListExamples) -> Encoded[Page[Examp
     mark: _Cursor | None = window.mark
     selection = _resume(call, request, mark) if mark else request
     conditions = selection.conditions()
-    if call.caller.role is Role.SOLVER and conditions.keys() - {"sequence_number"}:
+    if call.role is Role.SOLVER and conditions.keys() - {"sequence_number"}:
         raise Forbidden("The solver role may not search or filter, which would reveal what it cannot read.")
 
     after = next_size = 0
@@ -85,7 +85,7 @@ async def list_examples(call: Call, request: ListExamples) -> Encoded[Page[Examp
         is_last = left <= 0 or (len(rows) < next_size and not is_cut_short(rows, PIECE_BYTES))
         # PostgreSQL sizes up every row that it is asked for, so it is asked for few more than will fit.
         after, next_size = rows[-1]["sequence_number"] if rows else after, min(left, 2 * len(rows))
-        return Batch(await render(connection, rows, call.caller.role), is_last)
+        return Batch(await render(connection, rows, call.role), is_last)
 
     async def read_more(connection: Connection, listed: int) -> Batch:
         batch = await batch_of(
@@ -219,7 +219,7 @@ async def _remember_and_reply(call: Call, tx: Connection, revision: Revision) ->
 
 
 async def _reply(call: Call, connection: Connection, revision: Revision) -> Encoded[Any]:
-    (example,) = await render(connection, [revision], call.caller.role)
+    (example,) = await render(connection, [revision], call.role)
     return Encoded(encode({"data": example}))
 
 

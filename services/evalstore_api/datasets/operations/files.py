@@ -160,7 +160,7 @@ async def start_upload(call: Call, request: StartUpload) -> Upload:
 
 
 async def _find_artifact(call: Call, request: GetArtifact) -> StoredArtifact:
-    if call.caller.role is Role.SOLVER and request.role is not ArtifactRole.INPUT:
+    if call.role is Role.SOLVER and request.role is not ArtifactRole.INPUT:
         raise Forbidden("The solver role may download input files only.")
     async with call.connection() as connection:
         await revisions.dataset_id_of(connection, request.example_id)

@@ -46,7 +46,9 @@ async def create_release(call: Call, request: CreateRelease) -> Release:
         else:
             await _require_files(tx, dataset.id, version)
             release = await releases.save(tx, dataset.id, request.name, version, call.caller.name)
-            await call.services.outbox.add_event(tx, ReleaseCreated(dataset_id=dataset.id, **dict(release)))
+            await call.services.outbox.add_event(
+                tx, ReleaseCreated(project=dataset.project, dataset_id=dataset.id, **dict(release))
+            )
         await call.remember(tx, release)
     return release
 
@@ -67,7 +69,9 @@ async def delete_release(call: Call, request: DeleteRelease) -> None:
                 f"{artifacts.listed(destroyed)}. Pass force=true to delete it with them.",
                 artifacts.as_problems(destroyed),
             )
-        await call.services.outbox.add_event(tx, ReleaseDeleted(dataset_id=dataset.id, **dict(stored.release)))
+        await call.services.outbox.add_event(
+            tx, ReleaseDeleted(project=dataset.project, dataset_id=dataset.id, **dict(stored.release))
+        )
         await call.remember(tx)
 
 

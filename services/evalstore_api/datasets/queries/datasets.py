@@ -33,6 +33,7 @@ class Dataset(NamedTuple):
     managed_by: str | None
     applied_version: int | None
     bundled: bool
+    project: str
 
 
 class Snapshot(NamedTuple):
@@ -70,26 +71,31 @@ async def lock_all(tx: Connection, dataset_ids: Collection[UUID]) -> list[Datase
     return [Dataset(*row) for row in rows]
 
 
-async def named(connection: Connection, name: str) -> Dataset | None:
-    row = await connection.fetchrow("select * from datasets where name = $1", name)
+async def named(connection: Connection, project: str, name: str) -> Dataset | None:
+    """The project's own dataset of that name, or else the bundled one."""
+    query = "select * from datasets where name = $2 and (project = $1 or bundled) order by bundled limit 1"
+    row = await connection.fetchrow(query, project, name)
     return Dataset(*row) if row else None
 
 
-async def search(connection: Connection, request: ListDatasets, window: Window[UUID]) -> tuple[list[Dataset], int]:
+async def search(
+    connection: Connection, project: str, request: ListDatasets, window: Window[UUID]
+) -> tuple[list[Dataset], int]:
     if request.name is not None:
-        matching, wanted, order = "name = $1 and", request.name, "name"
+        matching, wanted, order = "name = $1 and", request.name, "name, bundled"
     else:
         matching, wanted, order = "$1 = '' and", "", "id"
     matching += """
-        ($2 = '' or strpos(
+        (project = $3 or bundled) and ($2 = '' or strpos(
             upper(concat_ws(e'\\n', name, description) collate "und-x-icu"), upper($2 collate "und-x-icu")) > 0)
         """
     text = request.search or ""
-    count = await connection.fetchval("select count(*) from datasets where " + matching, wanted, text)
+    count = await connection.fetchval("select count(*) from datasets where " + matching, wanted, text, project)
     rows = await connection.fetch(
-        f"select * from datasets where {matching} and id > $3 order by {order} offset $4 limit $5",
+        f"select * from datasets where {matching} and id > $4 order by {order} offset $5 limit $6",
         wanted,
         text,
+        project,
         window.mark or UUID(int=0),
         window.skip,
         window.size + 1,
@@ -98,15 +104,15 @@ async def search(connection: Connection, request: ListDatasets, window: Window[U
 
 
 async def insert(
-    tx: Connection, request: CreateDataset, created_by: str, *, bundled_id: UUID | None = None
+    tx: Connection, project: str, request: CreateDataset, created_by: str, *, bundled_id: UUID | None = None
 ) -> Dataset | None:
     """The new dataset at version 0, or None if its name is taken."""
     row = await tx.fetchrow(
         """
         with dataset as (
-            insert into datasets (id, name, description, category, target_type, bundled)
-            values ($1, $2, $3, $4, $5, $7)
-            on conflict (name) do nothing returning *
+            insert into datasets (id, name, description, category, target_type, bundled, project)
+            select $1, $2, $3, $4, $5, $7, $8 where not exists (select from datasets where name = $2 and bundled)
+            on conflict (name, project) do nothing returning *
         ), first_version as (
             insert into dataset_versions (dataset_id, version, created_at, created_by)
             select id, 0, created_at, $6 from dataset
@@ -120,6 +126,7 @@ async def insert(
         request.target_type,
         created_by,
         bundled_id is not None,
+        project,
     )
     return Dataset(*row) if row else None
 
@@ -190,6 +197,19 @@ async def insert_version(
         # The detail reads: Key (dataset_id, key)=(<id>, <key>) already exists.
         key = (error.detail or "").partition(f"{dataset.id}, ")[2].rpartition(")")[0]
         raise KeyTaken(f"Another example in this dataset has the key {key!r}. Keys must be unique.") from None
+
+
+async def room_in_project(tx: Connection, project: str) -> int | None:
+    """How many more bytes the project's files may have, or None if it has no limit.
+
+    With a limit, the project stays locked, so that uploads to several of its datasets cannot pass it together.
+    """
+    query = "select artifact_bytes_limit from projects where name = $1 and artifact_bytes_limit >= 0 for no key update"
+    if (limit := await tx.fetchval(query, project)) is None:
+        return None
+    return int(
+        limit - await tx.fetchval("select coalesce(sum(artifact_bytes), 0) from datasets where project = $1", project)
+    )
 
 
 async def record_apply(tx: Connection, dataset_id: UUID, manifest: str | None, version: int | None) -> None:

@@ -1,12 +1,13 @@
 """The SQL of runs and their alerts."""
 
 from typing import Any, get_type_hints
-from uuid import UUID
+from uuid import UUID, uuid5
 
 from asyncpg import Record
 from pydantic import TypeAdapter
 
 from evalstore.errors import NotFound
+from evalstore.models.base import DEFAULT_PROJECT
 from evalstore.models.runs import ListRuns, RunStatus
 from evalstore_api.core.database import Connection
 from evalstore_api.core.paging import Window
@@ -22,7 +23,7 @@ _AS_JSON: dict[str, TypeAdapter[Any]] = {
 }
 _FIXED = [
     *("dataset_id", "version", "target_agent", "repeats", "shuffle_choices", "seed", "concurrency", "timeout"),
-    *("series", "created_by", "created_at", "names_baseline", "base_branch"),
+    *("project", "series", "created_by", "created_at", "names_baseline", "base_branch"),
 ]
 # These change only by a retry, a rescore, new gates or a purge, and may be long.
 _SETUP = ["selection", "target", "model", "is_priced", "definitions", "judges", "misfits", "labels", "gates"]
@@ -57,6 +58,12 @@ async def get(connection: Connection, run_id: UUID) -> RunState:
     return _found(await connection.fetchrow(f"select {_COLUMNS} from runs where id = $1", run_id), run_id)
 
 
+async def get_in(connection: Connection, project: str, run_id: UUID) -> RunState:
+    """For a second run that a request names. One of another project does not exist for it."""
+    query = f"select {_COLUMNS} from runs where id = $1 and project = $2"
+    return _found(await connection.fetchrow(query, run_id, project), run_id)
+
+
 async def lock(tx: Connection, run_id: UUID) -> RunState:
     query = f"select {_COLUMNS} from runs where id = $1 for no key update"
     return _found(await tx.fetchrow(query, run_id), run_id)
@@ -87,10 +94,13 @@ async def overdue(connection: Connection) -> list[UUID]:
     return [row["id"] for row in rows]
 
 
-async def series_of(connection: Connection, dataset_id: UUID, agent: str, selection: dict[str, Any]) -> UUID:
+async def series_of(
+    connection: Connection, project: str, dataset_id: UUID, agent: str, selection: dict[str, Any]
+) -> UUID:
     as_stored = _AS_JSON["selection"].dump_json(selection).decode()
     series: UUID = await connection.fetchval("select run_series($1, $2, $3)", dataset_id, agent, as_stored)
-    return series
+    # Projects share the bundled datasets, and must not share their baselines or alerts.
+    return series if project == DEFAULT_PROJECT else uuid5(series, project)
 
 
 async def possible_baselines(connection: Connection, job: RunState) -> list[RunState]:
@@ -162,15 +172,18 @@ async def close_alert(tx: Connection, job: RunState) -> None:
     job.has_open_alert = False
 
 
-async def page(connection: Connection, request: ListRuns, window: Window[UUID]) -> tuple[list[RunState], int]:
+async def page(
+    connection: Connection, project: str, request: ListRuns, window: Window[UUID]
+) -> tuple[list[RunState], int]:
     matching = f"""
         {"dataset_id = $1" if request.dataset_id else "$1::uuid is null"}
         and ($2::text is null or target_agent = $2) and ($3::bool is null or {_HAS_OPEN_ALERT} = $3)
+        and project = $4
     """
-    wanted = (request.dataset_id, request.target_agent, request.has_alert)
+    wanted = (request.dataset_id, request.target_agent, request.has_alert, project)
     count = await connection.fetchval(f"select count(*) from runs where {matching}", *wanted)
     rows = await connection.fetch(
-        f"select {_COLUMNS} from runs where {matching} and id < $4 order by id desc offset $5 limit $6",
+        f"select {_COLUMNS} from runs where {matching} and id < $5 order by id desc offset $6 limit $7",
         *wanted,
         window.mark or UUID(int=2**128 - 1),
         window.skip,

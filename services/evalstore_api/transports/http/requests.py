@@ -66,6 +66,8 @@ def gather(
     placed: dict[str, Any] = {**http.match_info, **route.fixed_fields}
     for spelling, value in (*_query(http), *form):
         name = route.field_names.get(spelling)
+        if name is None and spelling == "project":
+            continue  # So a client can name its project in every request. Here an id decides, or no project does.
         if name is None and not route.has_json_body:
             body[spelling] = value  # Validation refuses it, and suggests a known one.
         elif name is None or name not in route.query_fields:

@@ -13,7 +13,7 @@ from evalstore_api.transports.catalog import OPERATIONS
 
 PREFIX = "/api/v1/platform/evaluations"
 # These say how to do a write and not what to write, so they may be in the query beside a JSON body.
-_MODIFIERS = {"if_version", "message", "wait", "dry_run", "force"}
+_MODIFIERS = {"if_version", "message", "wait", "dry_run", "force", "project"}
 
 
 @dataclass(frozen=True)

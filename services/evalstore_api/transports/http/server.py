@@ -15,7 +15,8 @@ from opentelemetry.trace import Span, SpanKind
 from evalstore._internal import exact_json
 from evalstore.errors import Forbidden, MethodNotAllowed, NotFound, Unavailable
 from evalstore.models.base import Request
-from evalstore_api.core.dispatch import authorize, perform, read_slot, record_request
+from evalstore_api.core.authorization import require_any_role
+from evalstore_api.core.dispatch import perform, read_slot, record_request
 from evalstore_api.core.heartbeat import current_arrival
 from evalstore_api.core.operation import Operation, Services
 from evalstore_api.core.replies import FileReply
@@ -70,7 +71,7 @@ async def _answer(services: Services, route: Route, http: web.Request) -> web.St
     operation, settings = route.operation, services.settings
     caller = await identify(services, http)
     http[OPEN_REQUEST].assign_to(caller.id)
-    authorize(operation, caller)
+    require_any_role(operation, caller)
     run = partial(perform, operation, services, caller, idempotency_key=http.headers.get("Idempotency-Key"))
     if operation.takes_file:
         async with requests.receive(http, operation.takes_file, settings) as received:

@@ -51,7 +51,7 @@ async def keep_dead_letters(services: Services, channel: AbstractChannel) -> Non
         command = _command(message, routing_key=deaths[0].get("routing-keys", [""])[0])
         token, sender = _token(message), await _sender(services, message)
         async with services.database.transaction() as tx:
-            await dead_letters.insert(tx, command, hash_secret(token) if token else None, _if_oidc(sender))
+            await dead_letters.insert(tx, command, hash_secret(token) if token else None, sender)
             if sender and command.message_id:
                 # The write may have been saved before a long outage, so its idempotency record must last as long.
                 await idempotency.renew(tx, sender.id, command.message_id)

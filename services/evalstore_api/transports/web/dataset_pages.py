@@ -10,6 +10,7 @@ from evalstore._internal import exact_json
 from evalstore.errors import NotFound
 from evalstore.models.generations import GenerationStatus
 from evalstore.models.selection import Selection
+from evalstore.models.tokens import Role
 from evalstore_api.core.validation import validate
 from evalstore_api.transports.web.rendering import redirect
 from evalstore_api.transports.web.visit import Json, Visit, shortened, view
@@ -52,6 +53,8 @@ async def findings(visit: Visit) -> web.Response:
 @view("/datasets/{dataset}")
 async def table(visit: Visit) -> web.Response:
     """The table of a dataset's examples. Its address holds the whole view, in the API's own parameters."""
+    if visit.role is Role.RUNNER:
+        return redirect("/runs?" + urlencode({"dataset": visit.asked("dataset")}, errors="replace"))
     # First, so that a generation which is shown as ended has its examples in the table.
     progress = await _progress_of(visit)
     dataset = await visit.get("datasets.get", datasetId=visit.asked("dataset"))

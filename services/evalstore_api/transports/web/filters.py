@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 from urllib.parse import quote
 
@@ -58,6 +58,10 @@ def ago(moment: str) -> str:
     if seconds > 14 * 86400:
         return f"{then.day} {then:%b %Y}"
     return next((f"{seconds // span:.0f} {unit} ago" for span, unit in _AGES if seconds >= span), "just now")
+
+
+def days_from_now(days: int) -> str:
+    return (datetime.now(UTC) + timedelta(days=days)).isoformat(timespec="seconds")
 
 
 def label(name: str) -> str:
@@ -140,7 +144,7 @@ def word_diff(before: str, after: str) -> list[Stretch]:
 FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
     for function in (
-        ago, as_text, calls, clip, conversation, counted, field_text, fits_commas, indented,
+        ago, as_text, calls, clip, conversation, counted, days_from_now, field_text, fits_commas, indented,
         label, number, percent, points, segment, size, transcript, word_diff,
     )
 }  # fmt: skip

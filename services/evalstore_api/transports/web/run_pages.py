@@ -1,4 +1,4 @@
-"""The dashboard, and the pages of runs, agents and tokens."""
+"""The dashboard, and the pages of runs and agents."""
 
 from collections import defaultdict
 
@@ -34,6 +34,10 @@ async def list_runs(visit: Visit) -> web.Response:
 @view("/runs/{run}")
 async def show_run(visit: Visit) -> web.Response:
     run = await visit.get("runs.get", runId=visit.asked("run"))
+    if run.get("withheld"):
+        return visit.render(
+            "verdict.html", run=run, dataset=await visit.get("datasets.get", datasetId=run["datasetId"])
+        )
     return visit.render(
         "run.html",
         run=run,
@@ -116,8 +120,3 @@ def _trends(latest_first: list[Json]) -> list[list[Json]]:
 @view("/agents")
 async def agents(visit: Visit) -> web.Response:
     return visit.render("agents.html", agents=await visit.every("agents.list"))
-
-
-@view("/tokens")
-async def tokens(visit: Visit) -> web.Response:
-    return visit.render("tokens.html", page=await visit.page("tokens.list"))

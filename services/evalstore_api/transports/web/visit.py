@@ -1,7 +1,7 @@
 """One request for a page. It reads only through operations, so a page shows no more than the API would."""
 
 import math
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
@@ -11,7 +11,8 @@ from aiohttp import web
 from evalstore._internal import exact_json
 from evalstore.models.base import MAX_PAGE_SIZE
 from evalstore.models.tokens import Role
-from evalstore_api.core.dispatch import authorize, perform
+from evalstore_api.core.authorization import require_any_role
+from evalstore_api.core.dispatch import perform
 from evalstore_api.core.operation import Caller, Services
 from evalstore_api.core.replies import encoded
 from evalstore_api.core.validation import validate
@@ -30,9 +31,20 @@ class Visit:
     services: Services
     caller: Caller
     http: web.Request
+    project: str
+    """The one that the page is in."""
+    projects: Sequence[str] = ()
+    """All that the caller may switch to."""
+
+    @property
+    def role(self) -> Role:
+        return self.caller.role_in(self.project) or Role.SOLVER
 
     def may(self, role: str) -> bool:
-        return self.caller.role.includes(Role(role))
+        return self.role.includes(Role(role))
+
+    def may_call(self, operation: str) -> bool:
+        return bool(self.services.operations[operation].allows(self.role))
 
     def asked(self, name: str) -> str | None:
         """A part of the address. A blank one counts as absent, since forms send those too."""
@@ -62,7 +74,9 @@ class Visit:
 
     async def _read(self, name: str, fields: Mapping[str, object], whole_bytes: float) -> Json:
         operation = self.services.operations[name]
-        authorize(operation, self.caller)
+        require_any_role(operation, self.caller)
+        if "project" in operation.request_type.model_fields:
+            fields = {"project": self.project, **fields}
         given = {field: value for field, value in fields.items() if value is not None}
         request = validate(operation.request_type, given, self.services.settings)
         reply = encoded(await perform(operation, self.services, self.caller, request))
@@ -85,8 +99,15 @@ class Visit:
         return "?" + urlencode([*kept, *added], doseq=True, errors="replace")
 
     def render(self, template: str, /, status: int = 200, **context: object) -> web.Response:
-        shared = {"may": self.may, "asked": self.asked, "link": self.link, "settings": self.services.settings}
-        return html(self.http, template, shared | {"user": self.caller} | context, status)
+        shared = {
+            "may": self.may,
+            "may_call": self.may_call,
+            "asked": self.asked,
+            "link": self.link,
+            "settings": self.services.settings,
+        }
+        place = {"user": self.caller, "user_role": self.role, "project": self.project, "projects": self.projects}
+        return html(self.http, template, shared | place | context, status)
 
 
 def shortened(value: Any) -> Any:

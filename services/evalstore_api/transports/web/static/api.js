@@ -11,6 +11,9 @@ let unsettled = {};
 
 /** `body` is JSON as text, or FormData. Gives the whole reply, or throws a Refusal. */
 export async function request(method, path, { query = {}, body, signal } = {}) {
+  // A token's form says itself where the token holds.
+  const { project } = document.documentElement.dataset;
+  if (project && path !== "/tokens") (query = new URLSearchParams(query)).set("project", project);
   const url = `${document.documentElement.dataset.apiRoot}${path}?${new URLSearchParams(query)}`;
   const headers = typeof body === "string" ? { "Content-Type": "application/json" } : {};
   if (method !== "GET") {
