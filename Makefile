@@ -5,19 +5,19 @@ PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 # These have targets of their own.
 APART := --ignore tests/faults --ignore tests/deploy
 
-.PHONY: run quick test test-faults test-deploy check benchmark peers lock
+.PHONY: run quick test test-faults test-deploy check benchmark peers lock bytecode
 
 run: .venv/.runtime  ## Start evalstore and its servers. Pass options as ARGS="--port 3100".
 	@exec $(BIN)/evalstore up $(ARGS)
 
-quick: .venv/.development  ## Lint, and run the main job and the tests that need no server.
+quick: bytecode  ## Lint, and run the main job and the tests that need no server.
 	$(BIN)/ruff check .
 	$(PYTEST) $(APART) -m quick $(ARGS)
 
-test: .venv/.development  ## Run the tests against real servers.
+test: bytecode  ## Run the tests against real servers.
 	$(PYTEST) $(APART) $(ARGS)
 
-test-faults: .venv/.development  ## Kill, pause and cut off processes and servers under load.
+test-faults: bytecode  ## Kill, pause and cut off processes and servers under load.
 	$(PYTEST) tests/faults $(ARGS)
 
 test-deploy: .venv/.development  ## Test the chart, the Compose file and the client's distribution.
@@ -37,6 +37,10 @@ peers: .venv/.development  ## Install Phoenix and MLflow, and time them beside e
 
 lock: $(UV)  ## Bring uv.lock in line with pyproject.toml.
 	$(UV) lock
+
+# Where PYTHONDONTWRITEBYTECODE is set, as in many images, each process that a test starts would compile the source anew.
+bytecode: .venv/.development
+	@$(BIN)/python -m compileall -q shared services deploy
 
 .venv/.runtime: pyproject.toml uv.lock | $(UV)
 	$(SYNC) --no-dev --inexact

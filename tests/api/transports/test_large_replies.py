@@ -105,7 +105,9 @@ async def test_sixteen_clients_with_one_token_are_all_served_in_little_memory(ap
 
 
 @pytest.mark.parametrize("route", ["examples", "diff", "history", "trials", "export", "trials export"])
-async def test_clients_that_stop_reading_hold_little_memory(stack, large, route):
+async def test_clients_that_stop_reading_hold_little_memory(stack, large, route, monkeypatch):
+    monkeypatch.setattr("evalstore_runtime.observability.probes._FRESH_SECONDS", 0.1)
+    monkeypatch.setattr("evalstore_api.transports.http.load_shedding._TICK_SECONDS", 0.1)
     path = large[route] + ("" if "export" in route else "?pageSize=1000")
     async with AsyncExitStack() as exchanges:
         with traced() as megabytes:
