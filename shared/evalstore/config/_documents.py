@@ -1,7 +1,7 @@
 """Reads and writes a config's YAML, in which every scalar is the text that was typed and has a line number."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,12 +11,12 @@ from pydantic import BaseModel, ValidationError
 from pydantic.alias_generators import to_snake
 from pydantic_core import ErrorDetails
 
-from evalstore._internal import yaml_nodes
+from evalstore._internal import yaml_walker
 from evalstore._internal.text import near_miss
+from evalstore._internal.yaml_walker import Steps, line_of, members_of
 from evalstore.config._faults import ConfigInvalid, Place
 from evalstore.errors import Problem
 
-Steps = tuple[str | int, ...]
 Shape = TypeVar("Shape", bound=BaseModel)
 
 _MAX_BYTES = 4_000_000
@@ -52,16 +52,19 @@ def read_documents(path: Path) -> list["Document"]:
             content = file.read(_MAX_BYTES + 1)
         if len(content) > _MAX_BYTES:
             raise Place(path).fault(f"A config file may have {_MAX_BYTES:,} bytes. Put examples in an examples_file.")
-        nodes = list(yaml.compose_all(content, yaml_nodes.TextLoader))
+        walker = _ConfigWalker(content, path)
+        documents = [Document(path, node, walker.take_fault()) for node in walker.documents()]
+    except RecursionError:
+        raise Place(path, walker.place()).fault(_TOO_LARGE) from None
     except OSError as error:
         raise Place(path).fault(f"The file cannot be read ({error.strerror}).") from None
     except yaml.MarkedYAMLError as error:
-        line = yaml_nodes.line_of(error)
-        raise Place(path, line).fault(yaml_nodes.syntax_message(error, _advice(content, line or 1))) from None
+        line = line_of(error)
+        raise Place(path, line).fault(yaml_walker.syntax_message(error, _advice(content, line or 1))) from None
     except yaml.reader.ReaderError as error:
         place = Place(path, content.count(b"\n", 0, error.position) + 1)
         raise place.fault(f"The text cannot be read ({error.reason}). Save it as plain UTF-8 text.") from None
-    return [Document(path, node) for node in nodes if not _is_null(node)]
+    return [document for document in documents if not _is_null(document.node)]
 
 
 def _advice(content: bytes, line: int) -> str:
@@ -70,22 +73,56 @@ def _advice(content: bytes, line: int) -> str:
     for pattern, advice in _PASTED.items():
         if re.search(pattern, near, re.MULTILINE):
             return advice
-    return yaml_nodes.SYNTAX_ADVICE
+    return yaml_walker.SYNTAX_ADVICE
 
 
 def _is_null(node: yaml.Node) -> bool:
-    return isinstance(node, yaml.ScalarNode) and not node.style and (not node.value or node.value in yaml_nodes.NULLS)
+    return isinstance(node, yaml.ScalarNode) and not node.style and (not node.value or node.value in yaml_walker.NULLS)
+
+
+class _ConfigWalker(yaml_walker.Walker):
+    """Keeps a document's first fault without raising it, since the document may turn out not to be ours."""
+
+    def __init__(self, content: bytes, path: Path) -> None:
+        super().__init__(content)
+        self._path = path
+        self._fault: ConfigInvalid | None = None
+
+    def take_fault(self) -> ConfigInvalid | None:
+        fault, self._fault = self._fault, None
+        return fault
+
+    def check_size(self, depth: int) -> None:
+        if self.weight > _MAX_VALUES or depth > _MAX_DEPTH:
+            self._note(_TOO_LARGE, self.place())
+
+    def check_node(self, node: yaml.Node) -> None:
+        if node.tag and node.tag != "!" and node.tag.startswith("!"):
+            self._note(f"The tag {node.tag} is not supported. Quote text that starts with '!'.", line_of(node))
+        if isinstance(node, yaml.ScalarNode) and "\0" in node.value:
+            self._note("The text holds a NUL character, which cannot be stored.", line_of(node))
+        for key, value in members_of(node):
+            if not isinstance(key, yaml.ScalarNode):
+                self._note("A field's name must be plain text. Quote a value that starts with '{'.", line_of(key))
+            elif key.value == yaml_walker.MERGE_KEY and yaml_walker.bases_in(value) is None:
+                self._note("<< merges fields only, as in `<<: *defaults`.", line_of(key))
+
+    def note_repeat(self, first: yaml.Node, again: yaml.Node) -> None:
+        self._note(f"{again.value} is given twice: here and on line {line_of(first)}.", line_of(again))
+
+    def _note(self, message: str, line: int | None) -> None:
+        self._fault = self._fault or Place(self._path, line).fault(message)
 
 
 class Document:
-    def __init__(self, path: Path, node: yaml.Node) -> None:
-        self.path, self.node = path, node
-        self._lines: dict[Steps, int] = {(): node.start_mark.line + 1}
+    def __init__(self, path: Path, node: yaml.Node, fault: ConfigInvalid | None) -> None:
+        self.path, self.node, self._fault = path, node, fault
+        self._by_name: dict[yaml.Node, dict[str, yaml_walker.Member]] = {}
 
     def peek(self, name: str) -> str | None:
         """A field's text, or "" if it is more than text. No rule of ours applies, as the file may not be ours."""
-        members = yaml_nodes.members_of(self.node)
-        merged = [member for key, base in members if key.value == "<<" for member in yaml_nodes.members_of(base)]
+        members = members_of(self.node)
+        merged = [member for key, base in members if key.value == "<<" for member in members_of(base)]
         for key, value in (*members, *merged):
             if key.value == name:
                 return str(value.value) if isinstance(value, yaml.ScalarNode) else ""
@@ -94,15 +131,36 @@ class Document:
     @cached_property
     def fields(self) -> dict[str, Any]:
         """Texts, lists, dictionaries and None."""
-        self._check_size_and_keys()
-        fields: dict[str, Any] = self._plain(self.node, ())
+        if self._fault:
+            raise self._fault
+        try:
+            fields: dict[str, Any] = yaml_walker.to_plain(self.node, self._text_of, own_last=True)
+        except RecursionError:
+            raise self.place().fault(_TOO_LARGE) from None
         return fields
+
+    def _text_of(self, scalar: yaml.ScalarNode, steps: Steps) -> str | None:
+        if len(steps) > _MAX_DEPTH:  # Aliases nest values more deeply than the text does.
+            raise Place(self.path, line_of(scalar)).fault(_TOO_LARGE)
+        return None if _is_null(scalar) else str(scalar.value)
 
     def place(self, *steps: str | int) -> Place:
         """Where the value is or, if it is not there, what should hold it."""
-        while (line := self._lines.get(_spelled_alike(steps))) is None:
-            steps = steps[:-1]
-        return Place(self.path, line)
+        start = node = self.node
+        for step in steps:
+            if isinstance(step, int) and isinstance(node, yaml.SequenceNode) and step < len(node.value):
+                start = node = node.value[step]
+            elif isinstance(step, str) and (member := self._member_named(step, node)):
+                start, node = member
+            else:
+                break
+        return Place(self.path, line_of(start))
+
+    def _member_named(self, name: str, node: yaml.Node) -> yaml_walker.Member | None:
+        if node not in self._by_name:
+            named = (member for member in members_of(node) if isinstance(member[0], yaml.ScalarNode))
+            self._by_name[node] = {_spelled_alike(key.value): (key, value) for key, value in named}
+        return self._by_name[node].get(_spelled_alike(name))
 
     def substituted(self, value: Any, variables: "Variables", steps: Steps = ()) -> Any:
         if isinstance(value, dict):
@@ -138,49 +196,10 @@ class Document:
             message = f"{field} is not valid: {fault[:1].lower()}{fault[1:]}."
         return self.place(*steps).problem(message, field)
 
-    def _check_size_and_keys(self) -> None:
-        try:
-            for node in yaml_nodes.walk(self.node, _MAX_VALUES):
-                if keys := yaml_nodes.repeated_key(node):
-                    first, again = (key.start_mark.line + 1 for key in keys)
-                    raise Place(self.path, again).fault(f"{keys[1].value} is given twice: here and on line {first}.")
-        except yaml_nodes.TooManyValues as error:
-            raise Place(self.path, yaml_nodes.line_of(error)).fault(_TOO_LARGE) from None
 
-    def _plain(self, node: yaml.Node, steps: Steps) -> Any:
-        here = Place(self.path, node.start_mark.line + 1)
-        self._lines.setdefault(_spelled_alike(steps), node.start_mark.line + 1)
-        if len(steps) > _MAX_DEPTH:
-            raise here.fault(_TOO_LARGE)
-        if node.tag.startswith("!"):
-            raise here.fault(f"The tag {node.tag} is not supported. Quote text that starts with '!'.")
-        if isinstance(node, yaml.MappingNode):
-            return dict(self._members(node, steps))
-        if isinstance(node, yaml.SequenceNode):
-            return [self._plain(item, (*steps, index)) for index, item in enumerate(node.value)]
-        if "\0" in node.value:
-            raise here.fault("The text holds a NUL character, which cannot be stored.")
-        return None if _is_null(node) else node.value
-
-    def _members(self, node: yaml.MappingNode, steps: Steps) -> Iterator[tuple[str, Any]]:
-        own: dict[str, Any] = {}
-        for key, value in node.value:
-            here = Place(self.path, line := key.start_mark.line + 1)
-            if not isinstance(key, yaml.ScalarNode):
-                raise here.fault("A field's name must be plain text. Quote a value that starts with '{'.")
-            self._lines[_spelled_alike((*steps, key.value))] = line
-            own[key.value] = self._plain(value, (*steps, key.value))
-        merged = own.pop("<<", [])
-        for base in reversed(merged if isinstance(merged, list) else [merged]):
-            if not isinstance(base, dict):
-                raise self.place(*steps, "<<").fault("<< merges fields only, as in `<<: *defaults`.")
-            yield from ((name, value) for name, value in base.items() if name not in own)
-        yield from own.items()
-
-
-def _spelled_alike(steps: Steps) -> Steps:
+def _spelled_alike(name: str) -> str:
     """A model may report `keyEnv` for what was typed as `key_env`."""
-    return tuple(step.replace("_", "").lower() if isinstance(step, str) else step for step in steps)
+    return name.replace("_", "").lower()
 
 
 class Variables:

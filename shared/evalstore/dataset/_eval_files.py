@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ import msgspec
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from evalstore._internal import exact_json, patches, yaml_nodes
+from evalstore._internal import exact_json, yaml_walker
 from evalstore._internal.inputs import SANDBOX_FILES, SANDBOX_SETUP
 from evalstore._internal.limits import Limits
 from evalstore.dataset._metadata import variant_title
@@ -23,6 +23,7 @@ from evalstore.models.examples import Example, Sandbox
 _FILE_NAMES = ("eval.yaml", "eval.yml")
 
 _TYPED_TAGS = (":bool", ":int", ":float", ":null")
+_KEY_TAGS = (":merge", ":value")
 _VALUES_FROM_ALIASES = 200_000
 
 
@@ -104,9 +105,9 @@ def _eval_files(root: Path) -> Iterator[Path]:
 
 def _parse(path: Path, refuse_repeated_keys: bool) -> _EvalFields:
     try:
-        document = _load(path.read_bytes(), refuse_repeated_keys)
+        document = _EvalWalker(path.read_bytes(), refuse_repeated_keys).load()
     except (yaml.YAMLError, ValueError, RecursionError) as error:
-        line, fault = yaml_nodes.line_of(error), getattr(error, "problem", " ".join(str(error).split()))
+        line, fault = yaml_walker.line_of(error), getattr(error, "problem", " ".join(str(error).split()))
         raise InvalidTree(f"{path} is not valid YAML{f' at line {line}' if line else ''}: {fault}.") from None
     if not isinstance(document, dict):
         raise InvalidTree(f"{path} must have a name and variants, each on a line such as `name: hello`.")
@@ -122,20 +123,46 @@ def _parse(path: Path, refuse_repeated_keys: bool) -> _EvalFields:
     return whole
 
 
-def _load(content: bytes, refuse_repeated_keys: bool) -> Any:
-    """The document, with the types that inspect-cyber gives its values."""
-    loader = patches.checked_loader_class()(content)
+class _EvalWalker(yaml_walker.Walker):
+    """Gives values the types that inspect-cyber does, which are those of PyYAML's safe loader."""
 
-    def names_of(key: yaml.ScalarNode) -> list[Any]:
+    def __init__(self, content: bytes, refuse_repeated_keys: bool) -> None:
+        super().__init__(content)
+        self._max_values = len(content) + _VALUES_FROM_ALIASES
+        self._refuse_repeated_keys = refuse_repeated_keys
+        self._types: Any = yaml.SafeLoader("")
+
+    def load(self) -> Any:
+        root = next(self.documents(), None)
+        if self.next_document():
+            raise yaml.MarkedYAMLError(problem="but found another document", problem_mark=self.event.start_mark)
+        return root and self._types.construct_document(root)
+
+    def check_size(self, depth: int) -> None:
+        if self.weight > self._max_values:
+            problem = "its aliases make it too large, or one refers to itself"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.event.start_mark)
+
+    def check_node(self, node: yaml.Node) -> None:
+        if node.tag in (None, "!"):
+            is_quoted = node.tag is None and bool(getattr(node, "style", None))
+            node.tag = self._types.resolve(type(node), node.value, (not is_quoted, is_quoted))
+        if not isinstance(node, yaml.ScalarNode) or node.tag.endswith(_KEY_TAGS):
+            return
+        # PyYAML converts a scalar without checking it, so `!!bool maybe` is a KeyError with no line.
+        try:
+            self._types.construct_object(node)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+            problem = f"the value is no valid {node.tag.rpartition(':')[2]}; put it in quotes"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
+
+    def names_of(self, key: yaml.ScalarNode) -> Iterable[Hashable]:
         # `yes` and `on` are one key once they are read, and `1` and "1" once they are stored.
-        return [key.value, loader.construct_object(key)] if key.tag.endswith(_TYPED_TAGS) else [key.value]
+        return [key.value, self._types.construct_object(key)] if key.tag.endswith(_TYPED_TAGS) else [key.value]
 
-    if (root := loader.get_single_node()) is None:
-        return None
-    for node in yaml_nodes.walk(root, len(content) + _VALUES_FROM_ALIASES):
-        if refuse_repeated_keys and (keys := yaml_nodes.repeated_key(node, names_of)):
-            raise yaml.MarkedYAMLError(problem=f"{keys[1].value!r} is given twice", problem_mark=keys[1].start_mark)
-    return loader.construct_document(root)
+    def note_repeat(self, first: yaml.Node, again: yaml.Node) -> None:
+        if self._refuse_repeated_keys:
+            raise yaml.MarkedYAMLError(problem=f"{again.value!r} is given twice", problem_mark=again.start_mark)
 
 
 def _explain(kind: str, message: str) -> str:

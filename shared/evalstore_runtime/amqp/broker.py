@@ -7,17 +7,22 @@ import random
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 
 import aio_pika
+import aiohttp
+import aiormq
+import pamqp
 from aio_pika.abc import AbstractChannel, AbstractConnection, AbstractIncomingMessage, AbstractMessage, AbstractQueue
 from aio_pika.exceptions import CONNECTION_EXCEPTIONS, PublishError
 from yarl import URL
 
+from evalstore._internal import patches
 from evalstore_runtime import process
-from evalstore_runtime.amqp import patches
 from evalstore_runtime.observability.logs import describe
 from evalstore_runtime.process import in_background
 
 log = logging.getLogger(__name__)
-patches.install()
+patches.read_every_amqp_message(pamqp)
+patches.notice_a_silent_broker_sooner(aiormq)
+patches.report_malformed_bodies(aiohttp)
 
 SetUp = Callable[[AbstractChannel], Awaitable[object]]
 
