@@ -29,6 +29,19 @@ message_option = click.option("-m", "--message", help="A note to keep with the n
 version_option = click.option("--version", metavar="VERSION", help="A number or a release. By default, the latest.")
 
 
+def listing_group(name: str, description: str) -> click.Group:
+    """A group of commands that runs its `list` when none is named."""
+
+    @click.group(name, help=description, invoke_without_command=True)
+    @json_option
+    @click.pass_context
+    def group(ctx: click.Context, as_json: bool) -> None:
+        if ctx.invoked_subcommand is None:
+            ctx.invoke(group.commands["list"], as_json=as_json)
+
+    return group
+
+
 def role_option(action: Action) -> Action:
     """Gives the command `role`."""
 

@@ -16,7 +16,7 @@ from evalstore.models.admin import ConnectionState, Diagnosis, MissingObject, St
 from evalstore.models.tokens import Role
 from evalstore_cli import output
 from evalstore_cli.exits import Exit
-from evalstore_cli.options import connect, json_option, yes_option
+from evalstore_cli.options import connect, json_option, listing_group, yes_option
 from evalstore_cli.tables import Column, print_fields, print_table
 from evalstore_cli.wording import counted, size
 
@@ -77,13 +77,7 @@ def _answering(address: Address) -> Address:
     return address
 
 
-@click.group("agents", invoke_without_command=True)
-@json_option
-@click.pass_context
-def agents_command(ctx: click.Context, as_json: bool) -> None:
-    """List, add and remove the agents that draft examples or are tested by them."""
-    if ctx.invoked_subcommand is None:
-        ctx.invoke(list_agents, as_json=as_json)
+agents_command = listing_group("agents", "List, add and remove the agents that draft examples or are tested by them.")
 
 
 @agents_command.command("list")
@@ -186,13 +180,7 @@ def remove_agent(name: str, as_json: bool) -> None:
     output.print_json({"name": name}) if as_json else output.say(f"Removed {name}.")
 
 
-@click.group("tokens", invoke_without_command=True)
-@json_option
-@click.pass_context
-def tokens_command(ctx: click.Context, as_json: bool) -> None:
-    """List, add and revoke tokens. For admins."""
-    if ctx.invoked_subcommand is None:
-        ctx.invoke(list_tokens, as_json=as_json)
+tokens_command = listing_group("tokens", "List, add and revoke tokens. For admins.")
 
 
 @tokens_command.command("list")
@@ -237,13 +225,9 @@ def remove_token(name: str, as_json: bool) -> None:
     output.print_json(matches[0]) if as_json else output.say(f"Revoked {matches[0].name}.")
 
 
-@click.group("dead-letters", invoke_without_command=True)
-@json_option
-@click.pass_context
-def dead_letters_command(ctx: click.Context, as_json: bool) -> None:
-    """List, replay and remove the queue commands that kept failing. For admins."""
-    if ctx.invoked_subcommand is None:
-        ctx.invoke(list_dead_letters, as_json=as_json)
+dead_letters_command = listing_group(
+    "dead-letters", "List, replay and remove the queue commands that kept failing. For admins."
+)
 
 
 @dead_letters_command.command("list")

@@ -9,7 +9,7 @@ import click
 from evalstore.client import SelectionOptions
 from evalstore_cli import output
 from evalstore_cli.commands.evaluating import report_options, rescore_run, retry_run, write_reports
-from evalstore_cli.options import connect, json_option, limit_options, selection_options
+from evalstore_cli.options import connect, json_option, limit_options, listing_group, selection_options
 from evalstore_cli.runs import figure, print_comparison, print_run, print_trials
 from evalstore_cli.tables import Column, note_the_rest, print_table
 
@@ -24,13 +24,7 @@ _COLUMNS = [
 ]
 
 
-@click.group("runs", invoke_without_command=True)
-@json_option
-@click.pass_context
-def runs_command(ctx: click.Context, as_json: bool) -> None:
-    """Look into the runs that `evalstore run` made."""
-    if ctx.invoked_subcommand is None:
-        ctx.invoke(list_runs, as_json=as_json)
+runs_command = listing_group("runs", "Look into the runs that `evalstore run` made.")
 
 
 @runs_command.command("list")

@@ -1,5 +1,7 @@
 """The errors that are not a server's refusal. Those are in `evalstore.errors`."""
 
+from typing import ClassVar, Self
+
 from evalstore.errors import EvalstoreError
 from evalstore.models.generations import Generation
 from evalstore.models.runs import Run
@@ -22,29 +24,27 @@ class TimedOut(TransportError, TimeoutError):
     code = "TIMED_OUT"
 
 
-class GenerationFailed(EvalstoreError):
+class _JobFailed(EvalstoreError):
+    status = 0
+    _noun: ClassVar[str]
+
+    @classmethod
+    def of(cls, job: Generation | Run) -> Self:
+        error = cls(job.error.message if job.error else f"The {cls._noun} failed.")
+        if job.error:
+            error.code = job.error.code
+        return error
+
+
+class GenerationFailed(_JobFailed):
     """A generation ended with no examples. `code` is the job's own, such as AGENT_UNREACHABLE."""
 
-    status = 0
     code = "GENERATION_FAILED"
-
-    @classmethod
-    def of(cls, generation: Generation) -> "GenerationFailed":
-        error = cls(generation.error.message if generation.error else "The generation failed.")
-        if generation.error:
-            error.code = generation.error.code
-        return error
+    _noun = "generation"
 
 
-class RunFailed(EvalstoreError):
+class RunFailed(_JobFailed):
     """A run ended before every example had its trial. `code` is the job's own, such as RUN_STALLED."""
 
-    status = 0
     code = "RUN_FAILED"
-
-    @classmethod
-    def of(cls, run: Run) -> "RunFailed":
-        error = cls(run.error.message if run.error else "The run failed.")
-        if run.error:
-            error.code = run.error.code
-        return error
+    _noun = "run"
