@@ -9,6 +9,9 @@ from evalstore._internal import exact_json
 SANDBOX_FILES, SANDBOX_SETUP = "sandbox_files", "sandbox_setup"
 """The metadata fields that hold the paths of an eval's `files` and `setup`."""
 
+IN_SAMPLE_METADATA = ("tags", "split", "tools", "follow_ups", "expected_tool_calls", "reference_context", "assertions")
+"""An Inspect sample has no place for these fields but its metadata, which is not sent to the model."""
+
 StructuredInput = dict[str, Any] | list[dict[str, Any]]
 _Path = tuple[str | int, ...]
 

@@ -4,6 +4,7 @@ import base64
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from os import PathLike
 from pathlib import Path
@@ -13,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from evalstore._internal import exact_json, inputs
 from evalstore._internal.extras import needs_extra
-from evalstore._internal.inputs import SANDBOX_FILES, SANDBOX_SETUP
+from evalstore._internal.inputs import IN_SAMPLE_METADATA, SANDBOX_FILES, SANDBOX_SETUP
 from evalstore.dataset._eval_files import Variant, read_variants
 from evalstore.dataset._files import ReadFile, check_prompt, first_fault
 from evalstore.dataset._metadata import Wanted, alternatives, nested_values_at
@@ -28,8 +29,8 @@ with needs_extra("inspect"):
     from inspect_ai.util import SandboxEnvironmentSpec
 
 _MESSAGES = TypeAdapter(list[ChatMessage])
-# A sample has no field for these. Its metadata is for the task's own code, and is not sent to the model.
-_IN_METADATA = ("tags", "split", "tools", "follow_ups", "expected_tool_calls", "reference_context", "assertions")
+# The example's own metadata may give these. Any other field would be lost behind it.
+_MAY_BE_IN_METADATA = ("eval_name", "variant_name", "tags", "split")
 _MEDIA = ("image", "audio", "video", "document")
 _NOT_A_PATH = ("data:", "http://", "https://")
 # To Inspect, a colon names one of several sandboxes.
@@ -127,6 +128,8 @@ def _sample_of_example(example: Example, label: int | str, name: str, read_file:
     for field, value in {"eval_name": name, "variant_name": str(label), **_other_fields(example)}.items():
         if metadata.get(field) is None:
             metadata[field] = value
+        elif field not in _MAY_BE_IN_METADATA and metadata[field] != value:
+            raise Invalid(f"Example {label!r} has {field} both as a field and in its metadata. Rename the latter.")
     targets = [answer for answer in (example.expected_response, *example.accepted_responses) if answer]
     return Sample(
         id=label,
@@ -141,7 +144,7 @@ def _sample_of_example(example: Example, label: int | str, name: str, read_file:
 
 
 def _other_fields(example: Example) -> dict[str, Any]:
-    return {field: deepcopy(value) for field, value in used_fields(example).items() if field in _IN_METADATA}
+    return {field: deepcopy(value) for field, value in used_fields(example).items() if field in IN_SAMPLE_METADATA}
 
 
 def _input(example: Example, root: Path, label: object) -> str | list[ChatMessage]:
@@ -151,7 +154,9 @@ def _input(example: Example, root: Path, label: object) -> str | list[ChatMessag
         chat = structured["messages"]
     if isinstance(structured, list) or chat:
         lead: list[ChatMessage] = [ChatMessageUser(content="\n\n".join(passages))] if passages else []
-        messages = _MESSAGES.validate_python(deepcopy(chat or structured))
+        messages = _MESSAGES.validate_python(
+            [_with_inspects_calls(deepcopy(each)) for each in chat or structured or ()]
+        )
         _confine_media(messages, root, label)
         start = next((place for place, message in enumerate(messages) if message.role != "system"), len(messages))
         return [*messages[:start], *lead, *messages[start:]]
@@ -160,6 +165,19 @@ def _input(example: Example, root: Path, label: object) -> str | list[ChatMessag
         holds_prompt = whole == example.prompt or inputs.has_main_text(structured)
         return "\n\n".join([*passages, whole] if holds_prompt else [*passages, whole, example.prompt])
     return "\n\n".join([*passages, example.prompt])
+
+
+def _with_inspects_calls(message: Any) -> Any:
+    """Earlier tool calls are stored in OpenAI's form, in which a message may also have no content."""
+    if not isinstance(message, dict) or not isinstance(calls := message.get("tool_calls"), list):
+        return message
+    for call in calls:
+        if isinstance(call, dict) and isinstance(function := call.get("function"), dict):
+            arguments = function.get("arguments") or {}
+            with suppress(ValueError):
+                arguments = exact_json.loads(arguments) if isinstance(arguments, str) else arguments
+            call.update(id=call.get("id") or "", function=function.get("name"), arguments=arguments)
+    return message | {"content": message.get("content") or ""}
 
 
 def _confine_media(messages: list[ChatMessage], root: Path, label: object) -> None:

@@ -40,6 +40,8 @@ class Drafts:
 
     def close(self) -> None:
         self._records_ahead.close()
+        if self.layout:
+            self.layout.close()
 
     def takes(self, record: Any, line: int) -> bool:
         """Whether the record is for a layout to read, and not for the general reader."""

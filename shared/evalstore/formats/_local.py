@@ -145,7 +145,8 @@ def repack(path: Path, options: ReadOptions, filename: str | None, target: IO[by
     try:
         for _, row in file:
             numbers.append(row.sequence_number)
-            if len(numbers) == _ROWS_TO_FIND_LAYOUT and file.report.layout not in _LAYOUTS_THAT_NAME_FILES:
+            may_name_files = file.folder.is_consulted or file.report.layout in _LAYOUTS_THAT_NAME_FILES
+            if len(numbers) == _ROWS_TO_FIND_LAYOUT and not may_name_files:
                 return None
     except EvalstoreError:
         if file.folder.is_consulted:

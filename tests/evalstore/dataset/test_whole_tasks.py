@@ -5,7 +5,7 @@ import pytest
 
 from evalstore.dataset import Dataset, load
 from evalstore.errors import Invalid
-from evalstore.models.examples import Example
+from evalstore.models.examples import Example, used_fields
 
 WHOLE = Example(
     prompt="Which door?",
@@ -84,3 +84,37 @@ def test_load_attaches_the_files_that_rows_name(tmp_path):
     (tmp_path / "a.csv").write_text("other")
     with pytest.raises(Invalid, match="has changed"):
         dataset.read_file(dataset[0])
+
+
+def test_a_whole_task_comes_back_from_saved_inspect_samples(tmp_path):
+    call = {"id": "c1", "type": "function", "function": {"name": "look", "arguments": '{"floor":2}'}}
+    chat = [
+        {"role": "user", "content": "Look around."},
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+        {"role": "tool", "content": "Two doors", "tool_call_id": "c1"},
+        {"role": "user", "content": "Which one?"},
+    ]
+    labels = {"tags": ["doors"], "split": "test", "metadata": {"floor": 1.5}}
+    second = Example(
+        key="b", prompt="Which one?", input=chat, expected_response="x", accepted_responses=["y"], **labels
+    )
+    dataset = Dataset([WHOLE.model_copy(update={"key": "a"}), second], "doors")
+    samples = dataset.to_inspect()
+    (path := tmp_path / "samples.jsonl").write_text("".join(f"{sample.model_dump_json()}\n" for sample in samples))
+
+    assert "secret" not in repr([sample.input for sample in samples])
+    for before, after in zip(dataset, load(path), strict=True):
+        metadata = before.metadata | {"eval_name": "doors", "variant_name": before.key}
+        assert used_fields(after) == used_fields(before) | {"metadata": metadata}
+
+
+def test_another_samples_metadata_stays_metadata(tmp_path):
+    metadata = {"assertions": [{"evaluator": "contains"}], "split": "dev"}
+    (path := tmp_path / "samples.jsonl").write_text(json.dumps({"input": "Hi", "target": "Ho", "metadata": metadata}))
+
+    assert used_fields(load(path)[0]) == {"prompt": "Hi", "expected_response": "Ho", "metadata": metadata}
+
+
+def test_a_field_is_never_lost_behind_a_samples_metadata():
+    with pytest.raises(Invalid, match="tools both as a field and in its metadata"):
+        Dataset([WHOLE.model_copy(update={"metadata": {"tools": ["saw"]}})]).to_inspect()

@@ -1,11 +1,13 @@
 """The logs and traces here are model-written."""
 
 import json
+import tracemalloc
 
 import pytest
 
 from evalstore.errors import ImportInvalid
 from evalstore.formats import ExampleFile
+from evalstore.formats.layouts import registry
 from evalstore.models.examples import Example
 from evalstore.models.imports import ReadOptions
 
@@ -154,3 +156,33 @@ def test_an_agents_plan_is_no_part_of_the_users_request(imported):
 def test_traces_without_messages_are_refused(imported):
     with pytest.raises(ImportInvalid, match="capture message content"):
         imported(export(span({"gen_ai.operation.name": "chat"})))
+
+
+def long_traces(count):
+    """Every trace's two spans are half a file apart."""
+    question = {"role": "user", "content": "Why? " * 10_000}
+    yield from (export(span(call([question], ASSISTANT), 2, 3, f"t{n}", parentSpanId="s1")) for n in range(count))
+    root = {"openinference.span.kind": "AGENT", "input.value": ASK}
+    yield from (export(span(root, trace=f"t{n}")) for n in range(count))
+
+
+def long_batch(count):
+    body = {"messages": [{"role": "system", "content": "Why? " * 10_000}, USER], "temperature": 0.5}
+    yield from (BATCH_REQUEST | {"custom_id": f"t{n}", "body": body} for n in range(count))
+    yield from (BATCH_RESULT | {"custom_id": f"t{n}"} for n in range(count))
+
+
+@pytest.mark.parametrize("records", [long_traces, long_batch])
+def test_parts_that_are_far_apart_are_joined_without_holding_the_file(tmp_path, records):
+    (path := tmp_path / "log.jsonl").write_text("".join(f"{json.dumps(record)}\n" for record in records(300)))
+    registry()
+
+    tracemalloc.start()
+    try:
+        found = [(row.key, row.prompt, REPLY in row.metadata) for _, row in ExampleFile(path)]
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+
+    assert found == [(f"t{n}", ASK, True) for n in range(300)]
+    assert peak < path.stat().st_size / 3

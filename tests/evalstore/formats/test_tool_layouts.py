@@ -1,12 +1,13 @@
 """The layouts of evaluation tools, and the local files that they name. The examples are model-written."""
 
+import io
 import json
 import re
 
 import pytest
 
 from evalstore.errors import ImportInvalid
-from evalstore.formats._local import LocalExampleFile
+from evalstore.formats._local import LocalExampleFile, repack
 from evalstore.models.examples import NewExample, used_fields
 from evalstore.models.imports import ReadOptions
 
@@ -339,3 +340,124 @@ def test_braintrusts_logged_output_and_inner_spans_are_no_examples(read):
 def test_a_fault_in_a_named_file_names_that_file(local):
     with pytest.raises(ImportInvalid, match=r"In a\.json"):
         local({"suite.json": {"test_cases": ["a.json"]}, "a.json": '{"query": '})
+
+
+def test_files_in_a_list_of_values_are_attached_or_named(local):
+    test = {"vars": {"query": "Compare.", "pictures": ["file://a.png", "file://b.png"]}, "assert": []}
+
+    file = local({"tests.json": [test], "a.png": "a", "b.png": "b"})
+
+    assert [found.filename for found in file.files] == ["a.png"]
+    assert re.search("'b.png'.* second", file.warnings)
+
+
+def bfcl_question(name):
+    function = {"name": "book", "parameters": {"type": "dict", "properties": {}}}
+    return {"id": name, "question": [[{"role": "user", "content": "Book it."}]], "function": [function]}
+
+
+def bfcl_answer(name, seats):
+    return {"id": name, "ground_truth": [{"book": {"seats": [seats]}}]}
+
+
+def test_bfcls_answers_are_joined_by_id_from_their_folder(local):
+    answers = [bfcl_answer("c", 3), bfcl_answer("a", 1.5)]
+
+    file = local({"set.json": list(map(bfcl_question, "abc")), "possible_answer/set.json": answers})
+
+    seats = [[call.arguments["seats"] for call in example.expected_tool_calls] for example in file.examples]
+    assert seats == [[1.5], [], [3]]
+    assert "no ground_truth beside it (1 in all, first at item 2)" in file.warnings
+
+
+def test_bfcls_answers_reach_the_server_however_long_the_file(local, tmp_path):
+    names = list(map(str, range(150)))
+    answers = [bfcl_answer(name, 2) for name in names]
+    local({"set.json": list(map(bfcl_question, names)), "possible_answer/set.json": answers})
+
+    assert repack(tmp_path / "evals/set.json", ReadOptions(), None, packed := io.BytesIO())
+    assert packed.getvalue().count(b'"arguments":{"seats":2}') == 150
+
+
+@pytest.mark.parametrize(
+    ("answers", "fault"), [([bfcl_answer("a", 1)] * 2, "id of an earlier line"), ([{"id": "a"}], "ground_truth")]
+)
+def test_bfcls_answers_are_refused_if_they_are_unclear(local, answers, fault):
+    with pytest.raises(ImportInvalid, match=f"possible_answer/set.json .*{fault}"):
+        local({"set.json": [bfcl_question("a")], "possible_answer/set.json": answers})
+
+
+def test_bfcls_answers_are_not_read_from_outside_the_folder_or_by_a_server(local, read, tmp_path):
+    (tmp_path / "set.json").write_text(json.dumps([bfcl_answer("a", 1)]))
+    (tmp_path / "evals").mkdir()
+    (tmp_path / "evals/possible_answer").symlink_to(tmp_path)
+
+    for file, reason in (
+        (local({"set.json": [bfcl_question("a")]}), "leads out"),
+        (read([bfcl_question("a")]), "client"),
+    ):
+        assert not file.examples[0].expected_tool_calls
+        assert reason in file.warnings
+
+
+def langfuse_cell(value, is_time, version):
+    """As each version of Langfuse's exporter writes it."""
+    written = json.dumps("" if value is None else value)
+    if version == "March 2026" and isinstance(value, str | None) and not is_time:
+        written = value or ""
+    if version == "2025" and written.startswith('"') and "," not in written:
+        return written
+    return '"' + written.replace('"', '""') + '"'
+
+
+@pytest.mark.parametrize("version", ["2025", "January 2026", "March 2026"])
+def test_langfuses_csv_gives_the_text_that_was_typed(read, version):
+    time = "2026-02-03T04:05:06.000Z"
+    items = [
+        ("a", "ACTIVE", "When?\nBe brief.", "At nine"),
+        ("b", "ACTIVE", 'Is it "open", or shut?', "Open, from C:\\new"),
+        ("c", "ACTIVE", {"question": "Where?"}, None),
+        ("d", "ARCHIVED", "Why?", "Because"),
+    ]
+    rows = [
+        [*(langfuse_cell(value, False, version) for value in (*item, None, "")), langfuse_cell(time, True, version)]
+        for item in items
+    ]
+    header = "id,status,input,expectedOutput,sourceTraceId,htmlSourcePath,createdAt"
+
+    result = read("\n".join([header, *map(",".join, rows)]))
+
+    assert [row[1:4] for row in result.rows] == [
+        ("When?\nBe brief.", "At nine", "a"),
+        ('Is it "open", or shut?', "Open, from C:\\new", "b"),
+        ("Where?", None, "c"),
+    ]
+    assert result.examples[0].metadata == {"status": "ACTIVE", "createdAt": time}
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"args": ["When?"], "kwargs": {}},
+        {"args": [], "kwargs": {"question": "When?"}},
+        json.dumps({"args": ["When?"], "kwargs": {}}),
+        json.dumps([{"role": "user", "content": "When?"}, {"role": "assistant", "content": "Nine"}]),
+    ],
+)
+def test_a_langfuse_item_from_a_trace_asks_the_users_question(read, given):
+    result = read([{"input": given, "expectedOutput": "Nine", "sourceTraceId": "t"}])
+
+    assert result.pairs == [("When?", "Nine")]
+    assert "Nine" not in (result.rows[0].input or "")
+
+
+@pytest.mark.parametrize("pages", [1, 3])
+def test_one_page_of_langfuses_several_is_warned_of(read, pages):
+    item = {"input": "When?", "expectedOutput": "Nine", "status": "ACTIVE"}
+
+    result = read({"data": [item], "meta": {"page": 1, "limit": 1, "totalItems": pages, "totalPages": pages}})
+
+    assert (
+        result.report.warnings
+        == ["The file is one of 3 pages of Langfuse's items. Import the others too."][: pages - 1]
+    )

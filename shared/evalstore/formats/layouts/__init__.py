@@ -139,6 +139,9 @@ class Layout(ABC):
         """The examples that were gathered from several records, each with its `line`."""
         return ()
 
+    def close(self) -> None:  # noqa: B027
+        """Close any file that the layout has open, whether or not it has finished."""
+
 
 @cache
 def registry() -> dict[str, type[Layout]]:

@@ -1,11 +1,15 @@
 """The Berkeley Function Calling Leaderboard: turns of messages, and functions with Python's names for types."""
 
+import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from evalstore.formats._reading import Record
-from evalstore.formats.layouts import Draft, Layout, Source, Unreadable
+from evalstore.formats.layouts import LABEL_FIELDS, Draft, Source, Unreadable
 from evalstore.formats.layouts._messages import messages_of, said_in, tools_of, with_history
+from evalstore.formats.layouts._spool import Spool
+from evalstore.formats.layouts._tool_layout import ToolLayout
 
 # Java's and JavaScript's names appear too. A type that is not here, such as `any`, allows any value.
 _JSON_TYPES = {
@@ -21,19 +25,30 @@ _JSON_TYPES = {
     }.items()
     for spelling in spellings.split()
 }
-_ANSWERS_ALONE = (
-    "The row is an answer of BFCL's, without its question. Add each ground_truth to the question "
-    "with the same id, and import that file."
+_ANSWERS_FOLDER = "possible_answer"
+_HOW_ANSWERS_JOIN = (
+    f"the command line and the Python client read the answers from {_ANSWERS_FOLDER}/ beside the questions"
 )
+_ANSWERS_ALONE = f"The row is an answer of BFCL's, without its question. Import the questions: {_HOW_ANSWERS_JOIN}."
+_NO_ANSWER = "Found no expected tool calls, as the question has no ground_truth beside it"
 
 
-class Bfcl(Layout):
+class Bfcl(ToolLayout):
     name = "bfcl"
+    by_name = LABEL_FIELDS
     sources = {  # noqa: RUF012
         **dict.fromkeys(("prompt", "input", "follow_ups"), "question"),
         **dict.fromkeys(("expected_response", "expected_tool_calls"), "ground_truth"),
         "tools": "function",
     }
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self._answers: Spool | None = None
+
+    def close(self) -> None:
+        if self._answers is not None:
+            self._answers.close()
 
     @classmethod
     def matches(cls, record: Record, source: Source) -> bool:
@@ -49,6 +64,8 @@ class Bfcl(Layout):
     def read(self, record: Record, line: int) -> Iterator[Draft]:
         if "question" not in record:
             raise self.source.reading.refusal(_ANSWERS_ALONE, line)
+        if self.folder and record.get("ground_truth") in (None, ""):
+            self._add_answer(record)
         found = self._turns(self.source.parsed(record.pop("question")), line)
         found["tools"] = tools_of(record.pop("function", None))
         for tool in found["tools"]:
@@ -61,8 +78,31 @@ class Bfcl(Layout):
             case [_, *_]:
                 self.source.count("Kept a ground_truth that is Python code as metadata, and not as tool calls", line)
             case None:
-                self.source.count("Found no expected tool calls, as the question has no ground_truth beside it", line)
+                self.source.count(
+                    _NO_ANSWER if self.folder and self.folder.found else f"{_NO_ANSWER}; {_HOW_ANSWERS_JOIN}", line
+                )
         yield Draft(found, record)
+
+    def _add_answer(self, question: Record) -> None:
+        if self._answers is None:
+            self._answers = Spool()
+            self._read_answers(self._answers)
+        for answer in self._answers[str(question.get("id"))]:
+            question["ground_truth"] = answer
+
+    def _read_answers(self, answers: Spool) -> None:
+        assert self.folder
+        name = f"{_ANSWERS_FOLDER}/{Path(self.source.filename).name}"
+        # The sets in which no call is right have no file of answers.
+        if not os.path.lexists(self.folder.path / name):
+            return
+        for path in self.find(name):
+            for line, answer in self.records_in(path):
+                if not isinstance(answer, dict) or not answer.keys() >= {"id", "ground_truth"}:
+                    raise Unreadable(f"Line {line} of {name} must have an id and a ground_truth.")
+                if str(answer["id"]) in answers:
+                    raise Unreadable(f"Line {line} of {name} has the id of an earlier line.")
+                answers.add(str(answer["id"]), answer["ground_truth"])
 
     def _turns(self, question: Any, line: int) -> dict[str, Any]:
         if isinstance(question, str):

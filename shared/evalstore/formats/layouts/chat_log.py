@@ -10,6 +10,7 @@ from evalstore.formats._reading import Record
 from evalstore.formats.layouts import Draft, Layout, Source, Unreadable
 from evalstore.formats.layouts import _logged as logged
 from evalstore.formats.layouts._messages import messages_of
+from evalstore.formats.layouts._spool import Spool
 
 _REQUESTS = ("request", "request_body", "requestBody", "body")
 _RESPONSES = ("response", "response_body", "responseBody", "completion", "output", "reply")
@@ -33,8 +34,11 @@ class ChatLog(Layout):
 
     def __init__(self, source: Source) -> None:
         super().__init__(source)
-        self._batch_requests: dict[str, tuple[Record, int]] = {}
-        self._batch_results: dict[str, tuple[Record, int]] = {}
+        self._batch_requests, self._batch_results = Spool(), Spool()
+
+    def close(self) -> None:
+        self._batch_requests.close()
+        self._batch_results.close()
 
     @classmethod
     def matches(cls, record: Record, source: Source) -> bool:
@@ -54,17 +58,20 @@ class ChatLog(Layout):
             return
         # A batch's results come in any order, and without their requests.
         waiting = self._batch_requests if "body" in record else self._batch_results
-        if waiting.setdefault(str(record["custom_id"]), (record, line))[0] is not record:
+        if (custom_id := str(record["custom_id"])) in waiting:
             raise Unreadable("An earlier line has the same custom_id.")
+        waiting.add(custom_id, (record, line))
 
     def finish(self) -> Iterator[Draft]:
-        for custom_id, (_, line) in self._batch_results.items():
+        for custom_id in self._batch_results:
             if custom_id not in self._batch_requests:
+                [(_, line)] = self._batch_results[custom_id]
                 raise self.source.reading.refusal(
                     "A batch's result has no prompt. Join the batch's input and output into one file.", line
                 )
-        for custom_id, (request, line) in self._batch_requests.items():
-            result, _ = self._batch_results.get(custom_id, ({}, 0))
+        for custom_id in self._batch_requests:
+            [(request, line)] = self._batch_requests[custom_id]
+            [(result, _)] = self._batch_results[custom_id] or [({}, 0)]
             try:
                 draft = self._draft(request | result, line)
             except Unreadable as error:

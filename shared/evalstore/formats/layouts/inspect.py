@@ -2,21 +2,28 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
+from evalstore._internal.inputs import IN_SAMPLE_METADATA
 from evalstore.formats import _chats as chats
+from evalstore.formats import _fields as fields
+from evalstore.formats._json_values import as_written
 from evalstore.formats._reading import Record
 from evalstore.formats.layouts import Draft, LocalFile, Source
 from evalstore.formats.layouts._tool_layout import UNUSED_FILES, ToolLayout
 from evalstore.models.artifacts import ArtifactRole
 
 _MEDIA = ("image", "audio", "video", "document")
+_OPTIONAL = ("description", "files", "setup", "checkpoint")
+# `to_inspect` gives every sample both.
+_NAMES_OF_OURS = frozenset({"eval_name", "variant_name"})
 _NOT_LOCAL = re.compile(r"data:|(?!file:)\w+://")
 
 
 class Inspect(ToolLayout):
     name = "inspect"
-    sources = {"choices": "choices"}  # noqa: RUF012
+    sources = {"choices": "choices", **{field: f"metadata.{field}" for field in IN_SAMPLE_METADATA}}  # noqa: RUF012
 
     @classmethod
     def matches(cls, record: Record, source: Source) -> bool:
@@ -25,7 +32,13 @@ class Inspect(ToolLayout):
         return "target" in record or any(map(_path_in, _parts(record["input"])))
 
     def read(self, record: Record, line: int) -> Iterator[Draft]:
-        given: Record = {}
+        given = self._take_our_fields(record) if "metadata" in record else {}
+        if "files" in record:
+            for name in _OPTIONAL:
+                if record.get(name, "") is None:
+                    del record[name]
+        if chats.is_chat(record.get("input")):
+            record["input"] = list(map(_plain_message, record["input"]))
         if paths := [path for part in _parts(record.get("input")) if (path := _path_in(part))]:
             # An agent can do nothing with a path on this machine. It gets the file as the example's own.
             for message in record["input"]:
@@ -41,6 +54,35 @@ class Inspect(ToolLayout):
             for name in files:
                 self.note(f"{UNUSED_FILES}, as they are for a sandbox", name)
         yield Draft(given, record, [LocalFile(ArtifactRole.INPUT, path) for path in paths])
+
+    def _take_our_fields(self, record: Record) -> Record:
+        """The fields that `to_inspect` put in the metadata. In other samples, those names may mean anything."""
+        metadata = self.source.parsed(record["metadata"])
+        if not isinstance(metadata, dict) or not metadata.keys() >= _NAMES_OF_OURS:
+            return {}
+        record["metadata"], found = metadata, {}
+        for field in IN_SAMPLE_METADATA:
+            if field in metadata and field not in record and field not in self.source.reading.chosen:
+                with suppress(ValueError):
+                    if fields.CONVERTERS[field](metadata[field]) == metadata[field]:
+                        found[field] = metadata.pop(field)
+        return found
+
+
+def _plain_message(message: Record) -> Record:
+    """A message that Inspect saved, without its own id and empty members, and with its calls in OpenAI's form."""
+    if "source" in message:
+        message = {name: value for name, value in message.items() if value is not None and name != "id"}
+    if isinstance(calls := message.get("tool_calls"), list):
+        message["tool_calls"] = list(map(_plain_call, calls))
+    return message
+
+
+def _plain_call(call: Any) -> Any:
+    match call:
+        case {"id": call_id, "function": str(name), "arguments": arguments}:
+            return {"id": call_id, "type": "function", "function": {"name": name, "arguments": as_written(arguments)}}
+    return call
 
 
 def _parts(given: Any) -> list[Any]:

@@ -10,6 +10,7 @@ from evalstore.formats._reading import Record
 from evalstore.formats.layouts import Draft, Layout, Source, Unreadable
 from evalstore.formats.layouts import _logged as logged
 from evalstore.formats.layouts._spans import Event, Exchange, attributes_of, exchange_of, value_of
+from evalstore.formats.layouts._spool import Spool
 
 # Grafana Tempo uses the older names, which come last.
 _RESOURCES = ("resourceSpans", "resourceLogs", "resource_spans", "batches")
@@ -41,7 +42,7 @@ class _Step(NamedTuple):
 class _Trace:
     line: int
     service: Any
-    spans: dict[str, _Span] = field(default_factory=dict)
+    spans: dict[str, _Span]
 
 
 class Otlp(Layout):
@@ -52,7 +53,10 @@ class Otlp(Layout):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         # A trace's spans may be anywhere in the file, so no example is known before its end.
-        self._traces: dict[str, _Trace] = {}
+        self._parts = Spool()
+
+    def close(self) -> None:
+        self._parts.close()
 
     @classmethod
     def matches(cls, record: Record, source: Source) -> bool:
@@ -65,29 +69,48 @@ class Otlp(Layout):
             service = attributes_of(resource.get("resource") or {}).get("service.name")
             for scope in _listed(resource, _SCOPES):
                 for written in _listed(scope, ("spans",)):
-                    _read_span(self._span(written, service, line), written)
+                    self._keep(written, service, line, _span_members(written))
                 for written in _listed(scope, ("logRecords",)):
                     if not (event := _event(written)):
                         continue
                     if not _member(written, "traceId", "trace_id"):
                         self.source.count("Left out a logged event that belongs to no trace", line)
                         continue
-                    span = self._span(written, service, line)
-                    span.events.append(event)
-                    time = int(written.get("timeUnixNano", 0))
-                    span.start, span.end = span.start or time, max(span.end, time)
+                    self._keep(written, service, line, event=(int(written.get("timeUnixNano", 0)), event))
         return ()
 
-    def _span(self, written: Record, service: Any, line: int) -> _Span:
+    def _keep(
+        self,
+        written: Record,
+        service: Any,
+        line: int,
+        members: tuple[Any, ...] | None = None,
+        event: tuple[int, Event] | None = None,
+    ) -> None:
+        """Set aside a span's members, or an event that was logged in it and its time."""
         if not (trace_id := _member(written, "traceId", "trace_id")):
             raise Unreadable("A span has no traceId.")
-        if (trace := self._traces.get(trace_id)) is None:
-            trace = self._traces[trace_id] = _Trace(line, service)
-        return trace.spans.setdefault(_member(written, "spanId", "span_id"), _Span())
+        self._parts.add(trace_id, (line, service, _member(written, "spanId", "span_id"), members, event))
+
+    def _trace(self, trace_id: str) -> _Trace:
+        parts = self._parts[trace_id]
+        spans: dict[str, _Span] = {}
+        for _, _, span_id, members, timed_event in parts:
+            earlier = spans.get(span_id)
+            if members:
+                span = spans[span_id] = _Span(*members)
+                span.events[:0] = earlier.events if earlier else ()
+            else:
+                time, event = timed_event
+                span = spans[span_id] = earlier or _Span()
+                span.events.append(event)
+                span.start, span.end = span.start or time, max(span.end, time)
+        return _Trace(parts[0][0], parts[0][1], spans)
 
     def finish(self) -> Iterator[Draft]:
         has_request = False
-        for trace_id, trace in self._traces.items():
+        for trace_id in self._parts:
+            trace = self._trace(trace_id)
             try:
                 draft = self._draft(trace_id, trace)
             except Unreadable as error:
@@ -154,15 +177,19 @@ def _before_own_replies(call: _Step, steps: list[_Step]) -> list[Message]:
     return messages
 
 
-def _read_span(span: _Span, written: Record) -> None:
-    span.start = int(_member(written, "startTimeUnixNano", "start_time_unix_nano") or 0)
-    span.end = int(_member(written, "endTimeUnixNano", "end_time_unix_nano") or 0)
-    span.is_root = not _member(written, "parentSpanId", "parent_span_id")
-    attributes, status = attributes_of(written), written.get("status") or {}
-    span.attributes = {name: value for name, value in attributes.items() if name.startswith(_USED_ATTRIBUTES)}
-    span.events += filter(None, map(_event, written.get("events") or ()))
+def _span_members(written: Record) -> tuple[Any, ...]:
+    """Those of a `_Span`, in its order. A tuple is several times quicker to set aside."""
+    attributes, status, error = attributes_of(written), written.get("status") or {}, None
     if status.get("code") in _ERROR_CODES or "error.type" in attributes:
-        span.error = status.get("message") or attributes.get("error.type") or "error"
+        error = status.get("message") or attributes.get("error.type") or "error"
+    return (
+        int(_member(written, "startTimeUnixNano", "start_time_unix_nano") or 0),
+        int(_member(written, "endTimeUnixNano", "end_time_unix_nano") or 0),
+        {name: value for name, value in attributes.items() if name.startswith(_USED_ATTRIBUTES)},
+        list(filter(None, map(_event, written.get("events") or ()))),
+        error,
+        not _member(written, "parentSpanId", "parent_span_id"),
+    )
 
 
 def _event(written: Record) -> Event | None:

@@ -161,6 +161,10 @@ class Promptfoo(ToolLayout):
 
     def _loaded(self, value: Any, files: list[LocalFile]) -> Any:
         """A variable's value. Text comes from its file, and a picture or the like is attached."""
+        if isinstance(value, list):
+            return [self._loaded(item, files) for item in value]
+        if isinstance(value, dict):
+            return {name: self._loaded(item, files) for name, item in value.items()}
         if not isinstance(value, str) or not value.startswith(_FILE):
             return value
         if value.lower().endswith(_MEDIA):
