@@ -5,6 +5,7 @@ It imports no server library, so that the process that children are forked from 
 
 import asyncio
 import contextlib
+import gc
 import multiprocessing
 import multiprocessing.forkserver
 import os
@@ -89,6 +90,8 @@ def _run(channel: socket.socket, memory_bytes: int, work: Callable[..., object],
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes, memory_bytes))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # A collection would visit, and so copy, every object that the child shares with the process it was forked from.
+    gc.freeze()
     parent = Parent(channel)
     with contextlib.suppress(ConnectionError, MemoryError):  # The parent notices a missing last message.
         try:

@@ -9,7 +9,19 @@ from tests.benchmarks.harness import open_bench
 from tests.benchmarks.rows import KINDS
 from tests.support.up import Up
 
-SUITES = ["transfers", "reads", "writes", "files", "history", "generation", "runs", "commands", "features", "pages"]
+SUITES = [
+    "transfers",
+    "layouts",
+    "reads",
+    "writes",
+    "files",
+    "history",
+    "generation",
+    "runs",
+    "commands",
+    "features",
+    "pages",
+]
 
 
 async def run(up, folder, options):

@@ -102,6 +102,15 @@ class Bench:
         for _ in range(count):
             await self.import_(await self.dataset(), path)
 
+    def cpu_seconds(self):
+        """All that the API and PostgreSQL have used so far, with their children."""
+        total = 0
+        for root in (psutil.Process(self.connection["pids"][name]) for name in ("api", "postgres")):
+            for process in (root, *root.children(recursive=True)):
+                with suppress(psutil.NoSuchProcess):
+                    total += sum(process.cpu_times()[:4])
+        return total
+
     @contextmanager
     def peak_memory(self):
         """Gives a list whose one item ends as the peak resident megabytes of the API and its children."""

@@ -1,8 +1,10 @@
-"""The CPU time that reading takes for each byte, in a plain file and in layouts.
+"""The CPU time for each byte of a file in every layout, against a plain file of the same format.
+
+As a suite, it times whole imports: the API, its parser and PostgreSQL. For the reader alone, with no servers:
 
 python -m tests.benchmarks.layouts [LAYOUT ...]
 
-Each layout is compared with a plain file of the same format, which is timed in turns with it.
+The two files are timed in turns, and the least time of each counts.
 """
 
 import json
@@ -13,10 +15,13 @@ import tempfile
 import time
 from collections import deque
 from pathlib import Path
+from typing import get_args
 
 from evalstore.formats import ExampleFile
+from evalstore.models.imports import LayoutName
+from tests.benchmarks.harness import report
 
-ROWS = 2000
+READ_ROWS, IMPORTED_ROWS = 2000, 20_000
 rng = random.Random(0)
 WORDS = ["".join(rng.choices(string.ascii_lowercase, k=rng.randint(3, 9))) for _ in range(5000)]
 
@@ -124,12 +129,13 @@ RECORDS = {
     "chat-log": logged_call,
     "otlp": trace,
 }
+assert RECORDS.keys() == {*get_args(LayoutName)} - {"plain"}
 LISTS = {"adk": "eval_cases", "promptfoo": "tests", "pydantic-evals": "cases"}
 """The layouts that are one document, with the name of its list. The others are JSON Lines."""
 
 
-def write(path, record, list_name):
-    lines = (",\n" if list_name else "\n").join(json.dumps(record()) for _ in range(ROWS))
+def write(path, record, list_name, rows=READ_ROWS):
+    lines = (",\n" if list_name else "\n").join(json.dumps(record()) for _ in range(rows))
     path.write_text(f'{{\n"{list_name}": [{lines}]}}' if list_name else lines)
     return path
 
@@ -139,6 +145,25 @@ def nanoseconds_per_byte(path, layout):
     deque(file, maxlen=0)
     assert file.report.layout == layout, file.report.layout
     return (time.process_time() - started) * 1e9 / path.stat().st_size
+
+
+async def import_nanoseconds_per_byte(bench, path, layout):
+    dataset, started = await bench.dataset(), bench.cpu_seconds()
+    result = await bench.import_(dataset, path)
+    assert result["layout"] == layout, result["layout"]
+    return (bench.cpu_seconds() - started) * 1e9 / path.stat().st_size
+
+
+async def measure(bench):
+    rows = min(bench.size, IMPORTED_ROWS)
+    plain_lines = write(bench.folder / "plain-lines", plain, None, 2 * rows)
+    plain_document = write(bench.folder / "plain-document", plain, "examples", 2 * rows)
+    for name, record in RECORDS.items():
+        path = write(bench.folder / "layout", record, LISTS.get(name), rows)
+        files = {name: path, "plain": plain_document if name in LISTS else plain_lines}
+        turns = [[await import_nanoseconds_per_byte(bench, files[each], each) for each in files] for _ in range(3)]
+        cost, plain_cost = map(min, zip(*turns, strict=True))
+        report(f"Import {name}, CPU for each byte", cost, "ns", f"{cost / plain_cost:.1f}x plain ({plain_cost:.0f} ns)")
 
 
 def main():

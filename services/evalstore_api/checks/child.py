@@ -27,4 +27,4 @@ def check_cases(parent: Parent) -> int:
 
 def _cases(parent: Parent) -> Iterator[Case]:
     while batch := parent.receive():
-        yield from (Case(Row._make(row), *rest) for row, *rest in batch)
+        yield from (Case(Row._make(row), id_, given, expected) for row, id_, given, expected in batch)

@@ -9,6 +9,7 @@ from pathlib import Path
 from evalstore._internal.limits import Limits
 from evalstore._internal.rows import MAX_SEQUENCE_NUMBER, Row
 from evalstore.formats import Attachment, ExampleFile, ReadReport
+from evalstore.formats.layouts import registry
 from evalstore.models.imports import ReadOptions
 from evalstore_api.core.ids import id_series
 from evalstore_runtime.subprocesses import Interruption, Parent
@@ -16,6 +17,8 @@ from evalstore_runtime.subprocesses import Interruption, Parent
 _BATCH_BYTES = 400_000
 _BATCH_ROWS = 1000
 _PREVIEW_ROWS = 10
+
+registry()  # Loaded before the fork, so that no import pays for loading the layouts.
 
 
 @dataclass(frozen=True)

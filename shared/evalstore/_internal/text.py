@@ -4,8 +4,8 @@ import difflib
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterable
-from itertools import pairwise
+from collections.abc import Callable, Iterable
+from itertools import filterfalse, pairwise
 
 # Most count at the very end, where they are the subject: "What is vitamin A?"
 _FILLERS_ANYWHERE = {"please", "pls"}
@@ -14,8 +14,7 @@ _GREETINGS = {"hi", "hello", "hey"}
 # Whatever is not listed here stays, so numbers, operators, brackets and combining marks all count.
 _PUNCTUATION = '.,;:?!"`_…¡¿«»‹›“”„–—·。、「」『』،؛؟।'  # noqa: RUF001
 _APOSTROPHES = "'‘’"  # noqa: RUF001
-_AS_WORDS = str.maketrans(_PUNCTUATION, " " * len(_PUNCTUATION), _APOSTROPHES)
-_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+_FULL_WIDTH = re.compile("[\uff01-\uff5e]")
 
 # Each starts with the mark itself, which lets the search skip quickly over plain words.
 _MARK_THAT_COUNTS = re.compile(
@@ -32,7 +31,7 @@ _MARK_THAT_COUNTS = re.compile(
 _DASH_OR_DOT_BETWEEN_NUMBERS = re.compile(r"(?<=\d)\s*([\u2013\u2014\u00b7])\s*(?=\d)")
 _QUOTED_WORD = re.compile(r"[\"'`\u201c\u2018](\w+)[\"'`\u201d\u2019]")
 _JOINING_HYPHEN = re.compile(r"-(?:(?<=[^\W\d]{2}-)(?=[^\W\d])|(?<=[^\W\d]-)(?=[^\W\d]{2}))")
-_GAP_BETWEEN_NUMBERS = re.compile(r"(\d) (?=\d)")
+_GAP_BETWEEN_NUMBERS = re.compile(r" (?=\d)(?<=\d )")
 
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
 _WORD = re.compile(r"[^\W\u3040-\u9fff]+|\s+|.", re.DOTALL)
@@ -40,25 +39,45 @@ _MOST_COMPARISONS = 10**9
 _FEW_CHANGES = 1000
 
 
+def punctuation_remover(as_spaces: str, dropped: str) -> Callable[[str], str]:
+    """What `str.translate` would do with these characters, but several times as quickly for Latin text."""
+    table = str.maketrans(as_spaces, " " * len(as_spaces), dropped)
+    spaced_bytes, dropped_bytes = as_spaces.encode("ascii", "ignore"), dropped.encode("ascii", "ignore")
+    byte_table = bytes.maketrans(spaced_bytes, b" " * len(spaced_bytes))
+    rarer = re.compile(f"[{''.join(mark for mark in as_spaces + dropped if not mark.isascii())}]")
+
+    def remove(text: str) -> str:
+        if not text.isascii() and rarer.search(text):
+            return text.translate(table)
+        encoded = text.encode(errors="surrogatepass")
+        return encoded.translate(byte_table, dropped_bytes).decode(errors="surrogatepass")
+
+    return remove
+
+
+_without_punctuation = punctuation_remover(_PUNCTUATION, _APOSTROPHES)
+
+
 def fingerprint(prompt: str) -> bytes:
     """Sixteen bytes, equal for prompts that differ only in case, spacing, punctuation or a filler word."""
     text = prompt.casefold()
     if not text.isascii():
         # Not NFKC, which would make x² the same as x2.
-        text = unicodedata.normalize("NFC", text).translate(_FULL_WIDTH)
+        text = unicodedata.normalize("NFC", text)
+        text = _FULL_WIDTH.sub(lambda wide: chr(ord(wide[0]) - 0xFEE0), text)
         text = _DASH_OR_DOT_BETWEEN_NUMBERS.sub(lambda mark: "*" if mark[1] == "\u00b7" else "-", text)
     text = _QUOTED_WORD.sub(lambda quoted: f" {quoted[1].upper()} " if quoted[1] in _FILLERS else quoted[0], text)
     text = _MARK_THAT_COUNTS.sub(lambda mark: chr(0xE000 + ord(mark[0])), text)
-    words = _JOINING_HYPHEN.sub(" ", text).translate(_AS_WORDS).split()
+    words = _without_punctuation(_JOINING_HYPHEN.sub(" ", text)).split()
     kept = " ".join(_without_fillers(words) or words or text.split())
-    normal = _GAP_BETWEEN_NUMBERS.sub("\\1\t", kept).replace(" ", "")
+    normal = _GAP_BETWEEN_NUMBERS.sub("\t", kept).replace(" ", "")
     return hashlib.blake2b(normal.encode(), digest_size=16).digest()
 
 
 def _without_fillers(words: list[str]) -> list[str]:
     start = 1 if words and words[0] in _GREETINGS else 0
     last = [word for word in words[start:][-1:] if word not in _FILLERS_ANYWHERE]
-    return [word for word in words[start:-1] if word not in _FILLERS] + last
+    return [*filterfalse(_FILLERS.__contains__, words[start:-1]), *last]
 
 
 def stretches(before: str, after: str) -> list[tuple[str, str]]:

@@ -39,7 +39,9 @@ def digest(data: bytes) -> int:
 
 
 def plain(text: str) -> str:
-    return " ".join(text.casefold().split())
+    text = text.casefold()
+    # Every kind of whitespace but the space is unprintable, and most texts need no splitting.
+    return text.strip() if text.isprintable() and "  " not in text else " ".join(text.split())
 
 
 def plain_answer(text: str) -> str:
@@ -59,7 +61,10 @@ def choices_of(row: Row) -> dict[str, str]:
 
 def responses_of(case: Case) -> list[str]:
     """The expected and accepted responses. A letter stands for its choice, which a copy may have in another place."""
-    row, choices = case.row, choices_of(case.row)
+    row = case.row
+    if not (row.choices or row.accepted_responses):
+        return [plain_answer(row.expected_response)] if row.expected_response else []
+    choices = choices_of(row)
     written = (row.expected_response, *listed_in(row.accepted_responses))
     return [plain_answer(choices.get(text, text)) for text in written if text]
 
@@ -74,6 +79,9 @@ def surroundings_of(case: Case) -> int:
     One prompt about two different files is two questions.
     """
     row = case.row
+    has_more = case.input_file or row.input or row.context or row.sandbox or row.choices or row.tools or row.follow_ups
+    if not has_more and not (row.metadata and (SANDBOX_FILES in row.metadata or SANDBOX_SETUP in row.metadata)):
+        return 0
     file = case.input_file and case.input_file.content_hash
     parts = [row.context, row.sandbox, file, _rest_of_input(row), *_metadata_fields(row, SANDBOX_FILES, SANDBOX_SETUP)]
     if row.choices or row.tools or row.follow_ups:

@@ -62,13 +62,19 @@ class Search:
 
     def __init__(self, case: Case, responses: list[str]) -> None:
         """`responses` are the case's, from `responses_of`."""
-        self._case, self._row, self._responses = case, case.row, responses
-        self._choices = choices_of(case.row)
-        self._follow_ups = listed_in(case.row.follow_ups)
-        self._input = exact_json.loads(case.row.input) if case.row.input else None
-        self._json_prompt = _parsed(case.row.prompt)
-        self._given = list(self._texts_given())
-        self._references = [reference for reference in self._answers() if reference.text]
+        row = case.row
+        self._case, self._row, self._responses = case, row, responses
+        self._choices = choices_of(row)
+        self._follow_ups = listed_in(row.follow_ups)
+        self._input = exact_json.loads(row.input) if row.input else None
+        self._json_prompt = _parsed(row.prompt)
+        self._given = [_Given("prompt", plain(row.prompt))]
+        if self._json_prompt or self._input or row.context or case.input_file or row.tools or self._follow_ups:
+            self._given += self._other_texts_given()
+        if self._choices or case.expected_file or row.assertions or self._follow_ups:
+            self._references = [reference for reference in self._answers() if reference.text]
+        else:
+            self._references = [_answer("expected response", response) for response in responses if response]
 
     def telling_answers(self) -> list[str]:
         return [reference.text for reference in self._references if reference.is_telling]
@@ -96,9 +102,8 @@ class Search:
         if (self._input or self._json_prompt) and not (self._references or self._row.expected_tool_calls):
             yield from self._unclaimed_answers()
 
-    def _texts_given(self) -> Iterator[_Given]:
+    def _other_texts_given(self) -> Iterator[_Given]:
         row = self._row
-        yield _Given("prompt", plain(row.prompt))
         for place, value in (("prompt", self._json_prompt), ("input", self._input)):
             for name, text in _leaves(value) if value else ():
                 if text != row.prompt and name not in _SPEAKER_NAMES:
@@ -180,7 +185,7 @@ class Search:
 
 
 def _answer(name: str, text: str, turn: int = 0, shortest: int = _SHORTEST_ANSWER_BYTES) -> _Reference:
-    return _Reference(name, text, turn, len(text.encode()) >= shortest)
+    return _Reference(name, text, turn, len(text) >= shortest or len(text.encode()) >= shortest)
 
 
 def _asserted(assertions: list[dict[str, str]], turn: int) -> Iterator[_Reference]:

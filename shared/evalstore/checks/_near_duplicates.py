@@ -10,6 +10,7 @@ from typing import NamedTuple
 from rapidfuzz.distance import OSA, Indel, Levenshtein
 
 from evalstore._internal.extras import needs_extra
+from evalstore._internal.text import punctuation_remover
 
 with needs_extra("check"):
     import numpy as np
@@ -27,7 +28,7 @@ _SIGNATURE = np.dtype([("bands", np.uint32, _BANDS), ("block", np.uint32), ("ske
 
 _OPERATORS = "+*/=<>%^&|~()[]{}$€£\\"
 _PUNCTUATION = "".join(set(string.punctuation) - set(_OPERATORS + "-'")) + "…¡¿«»“”„·。、，？！：；"  # noqa: RUF001
-_AS_SPACES = str.maketrans(_PUNCTUATION, " " * len(_PUNCTUATION), "'’")  # noqa: RUF001
+_without_punctuation = punctuation_remover(_PUNCTUATION, "'’")  # noqa: RUF001
 # Chinese and Japanese put no spaces between words, so each of their characters stands for one.
 _STANDS_ALONE = re.compile(f"([{re.escape(_OPERATORS)}\u3040-\u9fff])")
 _DIGIT = re.compile(r"\d")
@@ -78,7 +79,7 @@ class Neighbours:
         """Prompts are neighbours only if they have the same surroundings and the same decisive words."""
         self._starts.append(len(self._words))
         self._words.append(surroundings | 1)
-        self._words.extend(map(self._codes.__getitem__, words))
+        self._words.fromlist(list(map(self._codes.__getitem__, words)))
         if len(self._words) > _BATCH_WORDS:
             self._sign_batch()
 
@@ -156,7 +157,7 @@ class WordChange(Enum):
 
 
 def words_of(prompt: str) -> list[str]:
-    return " ".join(_STANDS_ALONE.split(prompt.casefold().translate(_AS_SPACES))).split()
+    return " ".join(_STANDS_ALONE.split(_without_punctuation(prompt.casefold()))).split()
 
 
 def _is_decisive(word: str) -> bool:

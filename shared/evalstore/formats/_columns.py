@@ -53,6 +53,8 @@ class ColumnPlan:
         self.has_turns = names.normalise(prompt[-1]) in names.TURNS
         self.is_conversation = names.normalise(prompt[-1]) in names.CONVERSATIONS
         self.prompt_is_in_input = paths.get("input") == prompt[:1]
+        self.prompt_is_a_member = self.prompt_is_in_input and len(prompt) == 2 and not self.is_conversation
+        """Whether the prompt is one step inside the input, as `inputs.question` is."""
         self.is_plain = "input" not in paths and not self.is_conversation
         """Whether text in the prompt's column can be nothing but the prompt."""
         self.input_may_be_prompt = self.prompt_is_in_input and len(prompt) == 1 and not self.is_conversation

@@ -25,6 +25,7 @@ class Drafts:
         self._reading = reading
         self._path, self._filename = path, filename
         self._ahead = self._second_reading()
+        self._ahead.skips_examples = True
         self._records_ahead = read_records(path, filename, self._ahead)
         self._source = Source(reading, filename, self._document, self._all_records)
         self._plain_shapes: set[tuple[str, ...]] = set()

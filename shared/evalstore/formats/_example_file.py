@@ -210,14 +210,16 @@ class _RowBuilder:
             else:
                 plan = self._mapping.plan(record, columns, line, tuple(draft.fields), layout)
                 values = self._values(record, plan, line, draft.fields)
-            row = self._stored_fields(values)
+            row, texts = self._stored_fields(values)
         except json_values.PARSE_ERRORS as error:
             field = self._field and to_camel(self._field)
             self._reading.problem(f"The {field or 'example'} {json_values.explain(error)}.", line, field)
             return None
         if row[_PROMPT] is None:
             self._without_prompt(values, line)
-        elif self._is_storable(row, line) and (row[_KEY] is None or self._has_good_key(row[_KEY], line)):
+        elif self._is_storable(row, "".join(texts), line) and (
+            row[_KEY] is None or self._has_good_key(row[_KEY], line)
+        ):
             return _new_row(row)
         return None
 
@@ -251,6 +253,9 @@ class _RowBuilder:
             # What `fields.text` does with text. The two calls would add a few percent to every plain row.
             values["prompt"] = prompt if prompt and not prompt.isspace() else None
             values["expected_response"] = expected if expected and not expected.isspace() else None
+        elif plan.prompt_is_a_member and _is_only_text(values.get("input"), prompt, expected):
+            values["expected_response"] = fields.text(expected)
+            self._mapping.note("input", plan.paths["input"])
         else:
             self._field = "input"
             StructuredRecord(values, record, plan, self._reading, self._mapping, line).settle()
@@ -335,15 +340,19 @@ class _RowBuilder:
             if kept != value and _spelling(kept) != _spelling(value):
                 raise ValueError(f"and the column {column!r} give it different values; rename one")
 
-    def _stored_fields(self, values: dict[str, Any]) -> list[Any]:
-        row = _EMPTY.copy()
+    def _stored_fields(self, values: dict[str, Any]) -> tuple[list[Any], list[str]]:
+        """The row, and the texts in it. Most of its fields are empty, so they are not gone through again."""
+        row, texts = _EMPTY.copy(), []
         for field, value in values.items():
-            if field not in JSON_FIELDS:
-                row[_POSITION[field]] = value
-            elif value:
+            if field in JSON_FIELDS:
+                if not value:
+                    continue
                 self._field = field
-                row[_POSITION[field]] = json_values.as_stored(value, self._max_depth)
-        return row
+                value = json_values.as_stored(value, self._max_depth)
+            row[_POSITION[field]] = value
+            if type(value) is str:
+                texts.append(value)
+        return row, texts
 
     def _without_prompt(self, values: dict[str, Any], line: int) -> None:
         # A sheet's rows are often numbered further down than they are filled.
@@ -353,8 +362,7 @@ class _RowBuilder:
         else:
             self._reading.problem(NO_PROMPT, line, "prompt")
 
-    def _is_storable(self, row: list[Any], line: int) -> bool:
-        text = "".join(filter(None, row[1:]))
+    def _is_storable(self, row: list[Any], text: str, line: int) -> bool:
         try:
             size = len(text) if text.isascii() else len(text.encode())
         except UnicodeEncodeError:
@@ -386,6 +394,12 @@ class _RowBuilder:
             return True
         reading.problem(f"{fault} If this column is not a key, leave keyField empty.", line, "key")
         return False
+
+
+def _is_only_text(given: Any, prompt: Any, expected: Any) -> bool:
+    """Whether an input that holds the prompt holds nothing else, and so leaves nothing to settle."""
+    is_text = type(prompt) is str and (type(expected) is str or expected is None)
+    return is_text and type(given) is dict and len(given) == 1 and bool(prompt.strip())
 
 
 def _spelling(value: Any) -> str:

@@ -88,6 +88,8 @@ class Reading:
         self.document_number = 0
         self.documents: dict[int, Record] | None = None
         """If it is not None, it gathers the members beside each document's list, by the document's number."""
+        self.skips_examples = False
+        """Whether those members are all that is wanted. Each example but a list's first is then None."""
         self.unit: Unit = "line"
         self.tabular = False
         """Whether the file has cells, in which a structured field is written as JSON text."""

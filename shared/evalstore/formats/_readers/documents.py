@@ -24,6 +24,9 @@ class Cursor(Protocol):
     def value(self, name: str | None = None) -> Any:
         """Parse the value here, which may be that of a named member."""
 
+    def skip(self) -> None:
+        """Pass over the value here, as quickly as may be."""
+
     def place(self) -> int:
         """The number by which an example that starts here is known."""
 
@@ -34,16 +37,22 @@ class Cursor(Protocol):
 def read(cursor: Cursor, reading: Reading) -> Records:
     reading.document_number += 1
     if cursor.at_list():
-        yield from _examples(_items(cursor), cursor)
+        yield from _examples(_items(cursor.items(), cursor), cursor)
     elif cursor.at_object():
         yield from _read_object(cursor, reading)
     else:
         yield from _examples(iter([(cursor.place(), cursor.value())]), cursor)
 
 
-def _items(cursor: Cursor) -> Records:
-    for _ in cursor.items():
+def _items(entries: Iterator[None], cursor: Cursor) -> Records:
+    for _ in entries:
         yield cursor.place(), cursor.value()
+
+
+def _skipped(entries: Iterator[None], cursor: Cursor) -> Records:
+    for _ in entries:
+        cursor.skip()
+        yield 0, None
 
 
 def _examples(items: Records, cursor: Cursor) -> Records:
@@ -79,7 +88,7 @@ def _unwrap(cursor: Cursor, reading: Reading, *, is_outermost: bool) -> Generato
         if not cursor.at_list() or not _may_wrap(name):
             members[name] = cursor.value(name)
             continue
-        items = _items(cursor)
+        items = _items(entries := cursor.items(), cursor)
         first = [item] if (item := next(items, None)) else []
         claimed = item is not None and reading.claims(name, item[1])
         if not (claimed or (item and _is_example(item[1], name, members, prompt_field))):
@@ -89,6 +98,8 @@ def _unwrap(cursor: Cursor, reading: Reading, *, is_outermost: bool) -> Generato
         elif wrapper is None:
             wrapper = reading.list_name = name
             is_claimed = claimed
+            if reading.skips_examples:
+                items = _skipped(entries, cursor)
             yield from _examples(chain(first, items), cursor)
             reading.list_name = None
         else:

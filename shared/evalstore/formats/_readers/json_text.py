@@ -15,6 +15,7 @@ from evalstore.formats._reading import Reading, Records
 _NOT_WHITESPACE = re.compile(r"[^ \t\r\n]")
 # This near the end of the buffer, a value or a fault may be only a token that is cut in two.
 _LONGEST_TOKEN = len("\\ud83d\\ude00")
+_UNCHECKED = json.JSONDecoder()
 
 
 def read_document(file: TextFile, reading: Reading) -> Records:
@@ -110,10 +111,16 @@ class _JsonCursor:
         return match[0]
 
     def value(self, name: str | None = None) -> Any:
+        return self._decoded(json_values.DECODER)
+
+    def skip(self) -> None:
+        self._decoded(_UNCHECKED)
+
+    def _decoded(self, decoder: json.JSONDecoder) -> Any:
         self.peek()
         while True:
             try:
-                value, end = json_values.DECODER.raw_decode(self._buffer, self._position)
+                value, end = decoder.raw_decode(self._buffer, self._position)
             except json.JSONDecodeError as error:
                 near_end = error.pos + _LONGEST_TOKEN > len(self._buffer)
                 if not ((near_end or error.msg.startswith("Unterminated")) and self._read_more()):
