@@ -21,6 +21,8 @@ _FORKS = multiprocessing.get_context("forkserver")
 _LENGTH_BYTES = 4
 # How far a child may run ahead of its parent.
 _BUFFER_BYTES = 2_000_000
+# More than a batch has, so that most objects are freed before any collection sees them.
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
 class Interruption(Exception):
@@ -92,6 +94,7 @@ def _run(channel: socket.socket, memory_bytes: int, work: Callable[..., object],
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # A collection would visit, and so copy, every object that the child shares with the process it was forked from.
     gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     parent = Parent(channel)
     with contextlib.suppress(ConnectionError, MemoryError):  # The parent notices a missing last message.
         try:

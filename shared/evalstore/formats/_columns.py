@@ -43,6 +43,8 @@ class ColumnPlan:
         self.used_up = [column for _, column in self.whole] + ignored
         self.is_one_to_one = not self.nested and not ignored and len(set(self.used_up)) == len(self.used_up)
         """Whether each field has a whole column to itself."""
+        self.is_verbatim = self.is_one_to_one and sorted(self.whole) == sorted(zip(columns, columns, strict=True))
+        """Whether every column is a field, under the field's own name."""
         self.converters = [(field, convert) for field, convert in fields.CONVERTERS.items() if field in paths]
         own = {field for field, column in self.whole if names.rank(field, column) == 0}
         self.is_ours = own >= {"prompt", "input"} and bool(own & {"sequence_number", "expected_response"})

@@ -217,15 +217,27 @@ class _RowBuilder:
             return None
         if row[_PROMPT] is None:
             self._without_prompt(values, line)
-        elif self._is_storable(row, "".join(texts), line) and (
-            row[_KEY] is None or self._has_good_key(row[_KEY], line)
-        ):
-            return _new_row(row)
+            return None
+        text = "".join(texts)
+        try:
+            size = len(text) if text.isascii() else len(text.encode())
+        except UnicodeEncodeError:
+            size = None
+        if size is None or "\0" in text:
+            self._blame_bad_text(row, line)
+        elif size > self._max_bytes:
+            self._reading.problem(self._reading.example_too_large, line)
+        else:
+            self._reading.content_bytes += size
+            if row[_KEY] is None or self._has_good_key(row[_KEY], line):
+                return _new_row(row)
         return None
 
     def _values(self, record: Record, plan: ColumnPlan, line: int, given: Record | None = None) -> dict[str, Any]:
         self._field = None
-        if plan.is_one_to_one:
+        if plan.is_verbatim:
+            values, record = record, {}
+        elif plan.is_one_to_one:
             values = {}
             for field, column in plan.whole:
                 values[field] = record.pop(column)
@@ -361,20 +373,6 @@ class _RowBuilder:
             self._reading.skip_blank_row()
         else:
             self._reading.problem(NO_PROMPT, line, "prompt")
-
-    def _is_storable(self, row: list[Any], text: str, line: int) -> bool:
-        try:
-            size = len(text) if text.isascii() else len(text.encode())
-        except UnicodeEncodeError:
-            size = None
-        if size is None or "\0" in text:
-            self._blame_bad_text(row, line)
-        elif size > self._max_bytes:
-            self._reading.problem(self._reading.example_too_large, line)
-        else:
-            self._reading.content_bytes += size
-            return True
-        return False
 
     def _blame_bad_text(self, row: list[Any], line: int) -> None:
         for field, text in zip(map(to_camel, Row._fields[1:]), row[1:], strict=True):

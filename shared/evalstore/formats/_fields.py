@@ -6,6 +6,7 @@ A value that cannot be its field raises ValueError.
 import re
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from json import JSONDecodeError
 from typing import Any
 from uuid import UUID
 
@@ -101,6 +102,11 @@ def tags(value: Any) -> list[str]:
 
 
 def metadata(value: Any) -> dict[str, Any]:
+    if type(value) is str and value[:2] == '{"':  # As an export has it, in every row.
+        try:
+            value = json_values.parse(value)
+        except JSONDecodeError:
+            value = parse_cell(value)
     if isinstance(value, dict) or isinstance(value := _parsed(value, "{"), dict):
         return value
     return {} if is_empty(value) else {"metadata": value}

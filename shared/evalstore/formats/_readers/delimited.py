@@ -114,7 +114,8 @@ class _Parser:
             try:
                 for row in self._reader:
                     yield self._line, row
-                    self._start_next_row()
+                    # What `_start_next_row` does. The call would add to every row.
+                    self._line, self._room = self._offset + self._reader.line_num + 1, self._max_size
                 return
             except csv.Error as error:
                 if _STRAY_QUOTE in str(error):

@@ -36,7 +36,7 @@ def read_lines(file: TextFile, reading: Reading) -> Records:
                 if json_values.is_too_large(content, max_size):
                     raise reading.refusal(reading.example_too_large, line)
             # Files that were joined end to end keep their byte-order marks.
-            if not (content := content.lstrip("\ufeff")) or content.isspace():
+            if content[0] != "{" and (not (content := content.lstrip("\ufeff")) or content.isspace()):
                 reading.skip_blank_row()
                 continue
             try:
@@ -103,6 +103,9 @@ class _JsonCursor:
 
     def peek(self) -> str:
         """Pass over whitespace and return the next character, or nothing at the end of the file."""
+        # Looking at one character is several times quicker than the pattern, and is usually enough.
+        if (found := self._buffer[self._position : self._position + 1]) > " ":
+            return found
         while (match := _NOT_WHITESPACE.search(self._buffer, self._position)) is None:
             self._position = len(self._buffer)
             if not self._read_more():
@@ -110,13 +113,10 @@ class _JsonCursor:
         self._position = match.start()
         return match[0]
 
-    def value(self, name: str | None = None) -> Any:
-        return self._decoded(json_values.DECODER)
-
     def skip(self) -> None:
-        self._decoded(_UNCHECKED)
+        self.value(decoder=_UNCHECKED)
 
-    def _decoded(self, decoder: json.JSONDecoder) -> Any:
+    def value(self, name: str | None = None, decoder: json.JSONDecoder = json_values.DECODER) -> Any:
         self.peek()
         while True:
             try:
