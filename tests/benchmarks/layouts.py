@@ -7,6 +7,7 @@ python -m tests.benchmarks.layouts [LAYOUT ...]
 The two files are timed in turns, and the least time of each counts.
 """
 
+import csv
 import json
 import random
 import string
@@ -16,6 +17,8 @@ import time
 from collections import deque
 from pathlib import Path
 from typing import get_args
+
+import yaml
 
 from evalstore.formats import ExampleFile
 from evalstore.models.imports import LayoutName
@@ -130,13 +133,32 @@ RECORDS = {
     "otlp": trace,
 }
 assert RECORDS.keys() == {*get_args(LayoutName)} - {"plain"}
-LISTS = {"adk": "eval_cases", "promptfoo": "tests", "pydantic-evals": "cases"}
+LISTS = {"adk": "eval_cases", "promptfoo": "tests", "pydantic-evals": "cases", "plain": "examples"}
 """The layouts that are one document, with the name of its list. The others are JSON Lines."""
+FILES = [
+    *((name, "json" if name in LISTS else "jsonl") for name in RECORDS),
+    *((name, "yaml") for name in ("promptfoo", "pydantic-evals")),
+    *((name, "csv") for name in ("multiple-choice", "ragas", "langsmith", "langfuse", "braintrust")),
+]
+"""Each layout, and again in any other format that it is often published in."""
 
 
-def write(path, record, list_name, rows=READ_ROWS):
-    lines = (",\n" if list_name else "\n").join(json.dumps(record()) for _ in range(rows))
-    path.write_text(f'{{\n"{list_name}": [{lines}]}}' if list_name else lines)
+def write(folder, name, format, rows):
+    """YAML is so much slower to read that a quarter of the rows will do."""
+    path = Path(folder, f"{name}.{format}")
+    if path.exists():
+        return path
+    records = [RECORDS.get(name, plain)() for _ in range(rows // 4 if format == "yaml" else rows)]
+    with path.open("w", newline="") as file:
+        if format == "jsonl":
+            file.writelines(f"{json.dumps(record)}\n" for record in records)
+        elif format == "json":
+            file.write(f'{{\n"{LISTS[name]}": {json.dumps(records)}}}')
+        elif format == "yaml":
+            yaml.dump({LISTS[name]: records}, file, getattr(yaml, "CSafeDumper", yaml.SafeDumper), sort_keys=False)
+        else:
+            cells = ([c if isinstance(c, str) else json.dumps(c) for c in record.values()] for record in records)
+            csv.writer(file).writerows([records[0], *cells])
     return path
 
 
@@ -156,24 +178,21 @@ async def import_nanoseconds_per_byte(bench, path, layout):
 
 async def measure(bench):
     rows = min(bench.size, IMPORTED_ROWS)
-    plain_lines = write(bench.folder / "plain-lines", plain, None, 2 * rows)
-    plain_document = write(bench.folder / "plain-document", plain, "examples", 2 * rows)
-    for name, record in RECORDS.items():
-        path = write(bench.folder / "layout", record, LISTS.get(name), rows)
-        files = {name: path, "plain": plain_document if name in LISTS else plain_lines}
+    for name, format in FILES:
+        files = {name: write(bench.folder, name, format, rows), "plain": write(bench.folder, "plain", format, 2 * rows)}
         turns = [[await import_nanoseconds_per_byte(bench, files[each], each) for each in files] for _ in range(3)]
         cost, plain_cost = map(min, zip(*turns, strict=True))
-        report(f"Import {name}, CPU for each byte", cost, "ns", f"{cost / plain_cost:.1f}x plain ({plain_cost:.0f} ns)")
+        note = f"{cost / plain_cost:.1f}x plain ({plain_cost:.0f} ns)"
+        report(f"Import {name} as {format}, CPU for each byte", cost, "ns", note)
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        for name in sys.argv[1:] or RECORDS:
-            path = write(Path(folder, "layout"), RECORDS[name], LISTS.get(name))
-            baseline = write(Path(folder, "plain"), plain, "examples" if name in LISTS else None)
+        for name, format in (file for file in FILES if file[0] in (sys.argv[1:] or RECORDS)):
+            path, baseline = (write(folder, each, format, READ_ROWS) for each in (name, "plain"))
             turns = [(nanoseconds_per_byte(path, name), nanoseconds_per_byte(baseline, "plain")) for _ in range(5)]
             cost, plain_cost = map(min, zip(*turns, strict=True))
-            print(f"{name:16} {cost:6.1f} ns a byte, plain {plain_cost:5.1f} {cost / plain_cost:5.1f}x")
+            print(f"{name:16}{format:6}{cost:6.1f} ns a byte, plain {plain_cost:5.1f} {cost / plain_cost:5.1f}x")
 
 
 if __name__ == "__main__":

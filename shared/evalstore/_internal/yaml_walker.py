@@ -22,6 +22,11 @@ SYNTAX_ADVICE = "Indent with spaces, and quote text that holds ': ' or starts wi
 _Parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _CHARACTERS_PER_VALUE = 100
 _ENDLESS = 2**62
+_DEPTH_CHANGES = {
+    **dict.fromkeys((yaml.SequenceStartEvent, yaml.MappingStartEvent), 1),
+    **dict.fromkeys((yaml.ScalarEvent, yaml.AliasEvent), 0),
+    **dict.fromkeys((yaml.SequenceEndEvent, yaml.MappingEndEvent), -1),
+}
 
 
 class _Anchor(NamedTuple):
@@ -122,6 +127,19 @@ class Walker(ABC):
             self._anchors[event.anchor] = _Anchor(node, self.values - values, self.size - size)
         return node
 
+    def skip(self) -> None:
+        """Pass over the value that comes next. Only what has an anchor is read, as a later alias may use it."""
+        depth, events = 0, self._events
+        while True:
+            change = _DEPTH_CHANGES[kind := type(self.event)]
+            if change >= 0 and self.event.anchor and kind is not yaml.AliasEvent:
+                self.node(depth)
+            else:
+                self.values_written += 1
+                depth, self.event = depth + change, next(events)
+            if not depth:
+                return
+
     def is_complete(self, anchor: str) -> bool:
         return self._anchors.get(anchor) is not None
 
@@ -138,19 +156,21 @@ class Walker(ABC):
         return anchor.node
 
     def _scalar(self) -> yaml.ScalarNode:
-        event = self.advance()
+        event, self.event = self.event, next(self._events)
         return yaml.ScalarNode(event.tag, event.value, event.start_mark, None, event.style)
 
     def _members(self, depth: int) -> list[Member]:
         members = []
         seen: dict[Hashable, yaml.Node] = {}
-        for _ in self.items():
+        self.advance()
+        while type(self.event) is not yaml.MappingEndEvent:
             if isinstance(key := self.key(depth), yaml.ScalarNode):
                 for name in self.names_of(key):
                     if name in seen:
                         self.note_repeat(seen[name], key)
                     seen[name] = key
             members.append((key, self.node(depth)))
+        self.advance()
         return members
 
 

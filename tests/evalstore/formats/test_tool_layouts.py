@@ -461,3 +461,22 @@ def test_one_page_of_langfuses_several_is_warned_of(read, pages):
         result.report.warnings
         == ["The file is one of 3 pages of Langfuse's items. Import the others too."][: pages - 1]
     )
+
+
+def test_members_after_the_cases_may_use_an_anchor_among_them(read):
+    result = read(
+        """
+cases:
+- inputs: When?
+- inputs: {question: 'Where?', floors: [1, [2]]}
+  evaluators: [&polite {LLMJudge: Is polite}]
+- inputs: Why?
+evaluators: [*polite]
+"""
+    )
+
+    assert [[each.value for each in example.assertions] for example in result.examples] == [
+        ["Is polite"],
+        ["Is polite", "Is polite"],
+        ["Is polite"],
+    ]

@@ -92,9 +92,6 @@ class _YamlCursor(yaml_walker.Walker):
         except RecursionError:  # Aliases nest values more deeply than the text does.
             raise self._refusal(f"The example {TOO_DEEP}.") from None
 
-    def skip(self) -> None:
-        self.node()
-
     def follow_alias(self, depth: int) -> yaml.Node:
         if not self.is_complete(self.event.anchor):
             raise self._refusal(f"No anchor {self.event.anchor!r} is complete. Quote text that starts with *.")
