@@ -22,7 +22,7 @@ SYNTAX_ADVICE = "Indent with spaces, and quote text that holds ': ' or starts wi
 _Parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _CHARACTERS_PER_VALUE = 100
 _ENDLESS = 2**62
-_DEPTH_CHANGES = {
+_DEPTH_CHANGES: dict[type, int] = {
     **dict.fromkeys((yaml.SequenceStartEvent, yaml.MappingStartEvent), 1),
     **dict.fromkeys((yaml.ScalarEvent, yaml.AliasEvent), 0),
     **dict.fromkeys((yaml.SequenceEndEvent, yaml.MappingEndEvent), -1),

@@ -480,3 +480,12 @@ evaluators: [*polite]
         ["Is polite", "Is polite"],
         ["Is polite"],
     ]
+
+
+def test_the_answer_in_langfuses_expected_output_is_the_reference(read):
+    outputs = [{"answer": "Nine"}, {"idealAnswer": "Nine", "words": ["nine"]}, {"label": "time", "hour": 9}, "Ten"]
+
+    result = read([{"input": "When?", "expectedOutput": output, "status": "ACTIVE"} for output in outputs])
+
+    assert [row.expected_response for row in result.rows] == ["Nine", "Nine", '{"label":"time","hour":9}', "Ten"]
+    assert [example.metadata.get("expectedOutput") for example in result.examples[:2]] == [None, {"words": ["nine"]}]

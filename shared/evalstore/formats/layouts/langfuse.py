@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from evalstore.formats import _chats as chats
+from evalstore.formats import _names as names
 from evalstore.formats._json_values import PARSE_ERRORS, as_written, parse, parse_or_keep
 from evalstore.formats._reading import Record
 from evalstore.formats.layouts import Draft, Source
@@ -50,6 +51,7 @@ class Langfuse(ToolLayout):
         for column in record.keys() & _EXPECTED:
             record[column] = self.source.parsed(record[column])
             given |= take_calls(record, column)
+            given |= _take_answer(record, column)
         yield Draft(given, record)
 
     def _warn_of_other_pages(self) -> None:
@@ -58,6 +60,19 @@ class Langfuse(ToolLayout):
                 self.source.reading.warn(
                     f"The file is one of {pages:,} pages of Langfuse's items. Import the others too."
                 )
+
+
+def _take_answer(record: Record, column: str) -> Record:
+    """The member of an expected output that is named as the answer. The others stay, to become metadata."""
+    if not isinstance(expected := record.get(column), dict):
+        return {}
+    found = names.best("expected_response", expected)
+    if len(found) != 1 or names.is_weak("expected_response", found[0]):
+        return {}
+    answer = expected.pop(found[0])
+    if not expected:
+        del record[column]
+    return {"expected_response": answer}
 
 
 def _decode_cells(row: Record) -> None:
