@@ -489,3 +489,14 @@ def test_the_answer_in_langfuses_expected_output_is_the_reference(read):
 
     assert [row.expected_response for row in result.rows] == ["Nine", "Nine", '{"label":"time","hour":9}', "Ten"]
     assert [example.metadata.get("expectedOutput") for example in result.examples[:2]] == [None, {"words": ["nine"]}]
+
+
+def test_a_field_that_was_spoilt_in_a_samples_metadata_is_warned_of(read):
+    tools = [{"name": "look", "description": None}]
+    metadata = {"eval_name": "e", "variant_name": "v", "tools": tools, "follow_ups": [{"ask": "More?"}]}
+
+    result = read([{"input": "When?", "target": "Nine", "metadata": metadata}])
+
+    assert [tool.name for tool in result.examples[0].tools] == ["look"]
+    assert result.examples[0].metadata["follow_ups"] == [{"ask": "More?"}]
+    assert "form of the field: 'follow_ups'" in result.warnings

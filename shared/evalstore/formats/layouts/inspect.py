@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 from evalstore._internal.inputs import IN_SAMPLE_METADATA
@@ -63,9 +62,14 @@ class Inspect(ToolLayout):
         record["metadata"], found = metadata, {}
         for field in IN_SAMPLE_METADATA:
             if field in metadata and field not in record and field not in self.source.reading.chosen:
-                with suppress(ValueError):
-                    if fields.CONVERTERS[field](metadata[field]) == metadata[field]:
-                        found[field] = metadata.pop(field)
+                try:
+                    converted = fields.CONVERTERS[field](metadata[field])
+                except ValueError:
+                    self.note("Kept these as metadata where they do not have the form of the field", field)
+                    continue
+                # Any value would do as tags or a split, once it has been rewritten.
+                if field in fields.COMMONLY_NAMED or converted == metadata[field]:
+                    found[field] = metadata.pop(field)
         return found
 
 
