@@ -118,8 +118,10 @@ def _without_numpy(found: re.Match[str]) -> str:
 def parse_or_keep(text: str) -> Any:
     """The object or list that the text spells, or else the text."""
     if text.lstrip().startswith(("{", "[")):
-        with contextlib.suppress(*PARSE_ERRORS):
+        try:
             return parse_cell(text)
+        except PARSE_ERRORS:
+            return text
     return text
 
 

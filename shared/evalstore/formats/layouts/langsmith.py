@@ -9,6 +9,7 @@ from evalstore.formats.layouts._tool_layout import UNUSED_FILES, ToolLayout
 from evalstore.formats.layouts._trajectories import take_calls
 
 _BESIDE_COLUMNS = frozenset({"id", "metadata", "split", "splits"})
+_QUESTIONS = frozenset({"question", "query", "input", "prompt"})
 
 
 class LangSmith(ToolLayout):
@@ -37,8 +38,17 @@ class LangSmith(ToolLayout):
         kept = self.set_aside(record, "trace_id", *logged)
         if "outputs" in record:
             record["outputs"] = self.source.parsed(record["outputs"])
+        if self.source.reading.tabular and not self.source.reading.chosen:
+            self._open_lone_question(record)
         given = take_calls(record, "outputs")
         yield Draft(given | {"metadata": kept | given.get("metadata", {})}, record)
+
+    def _open_lone_question(self, row: Record) -> None:
+        """The usual cell of inputs holds only the question, which the general reader finds sooner in an object."""
+        if isinstance(given := self.source.parsed(row.get("inputs")), dict) and len(given) == 1:
+            [(name, text)] = given.items()
+            if name in _QUESTIONS and isinstance(text, str):
+                row["inputs"] = given
 
     def _from_columns(self, record: Record) -> Draft:
         for side in ("input", "output"):
