@@ -43,6 +43,8 @@ class ColumnPlan:
         self.used_up = [column for _, column in self.whole] + ignored
         self.is_one_to_one = not self.nested and not ignored and len(set(self.used_up)) == len(self.used_up)
         """Whether each field has a whole column to itself."""
+        self.is_verbatim = self.is_one_to_one and sorted(self.whole) == sorted(zip(columns, columns, strict=True))
+        """Whether every column is a field, under the field's own name."""
         self.converters = [(field, convert) for field, convert in fields.CONVERTERS.items() if field in paths]
         own = {field for field, column in self.whole if names.rank(field, column) == 0}
         self.is_ours = own >= {"prompt", "input"} and bool(own & {"sequence_number", "expected_response"})
@@ -53,6 +55,8 @@ class ColumnPlan:
         self.has_turns = names.normalise(prompt[-1]) in names.TURNS
         self.is_conversation = names.normalise(prompt[-1]) in names.CONVERSATIONS
         self.prompt_is_in_input = paths.get("input") == prompt[:1]
+        self.prompt_is_a_member = self.prompt_is_in_input and len(prompt) == 2 and not self.is_conversation
+        """Whether the prompt is one step inside the input, as `inputs.question` is."""
         self.is_plain = "input" not in paths and not self.is_conversation
         """Whether text in the prompt's column can be nothing but the prompt."""
         self.input_may_be_prompt = self.prompt_is_in_input and len(prompt) == 1 and not self.is_conversation

@@ -15,6 +15,7 @@ from evalstore.formats._reading import Reading, Records
 _NOT_WHITESPACE = re.compile(r"[^ \t\r\n]")
 # This near the end of the buffer, a value or a fault may be only a token that is cut in two.
 _LONGEST_TOKEN = len("\\ud83d\\ude00")
+_UNCHECKED = json.JSONDecoder()
 
 
 def read_document(file: TextFile, reading: Reading) -> Records:
@@ -35,7 +36,7 @@ def read_lines(file: TextFile, reading: Reading) -> Records:
                 if json_values.is_too_large(content, max_size):
                     raise reading.refusal(reading.example_too_large, line)
             # Files that were joined end to end keep their byte-order marks.
-            if not (content := content.lstrip("\ufeff")) or content.isspace():
+            if content[0] != "{" and (not (content := content.lstrip("\ufeff")) or content.isspace()):
                 reading.skip_blank_row()
                 continue
             try:
@@ -102,6 +103,9 @@ class _JsonCursor:
 
     def peek(self) -> str:
         """Pass over whitespace and return the next character, or nothing at the end of the file."""
+        # Looking at one character is several times quicker than the pattern, and is usually enough.
+        if (found := self._buffer[self._position : self._position + 1]) > " ":
+            return found
         while (match := _NOT_WHITESPACE.search(self._buffer, self._position)) is None:
             self._position = len(self._buffer)
             if not self._read_more():
@@ -109,11 +113,14 @@ class _JsonCursor:
         self._position = match.start()
         return match[0]
 
-    def value(self, name: str | None = None) -> Any:
+    def skip(self) -> None:
+        self.value(decoder=_UNCHECKED)
+
+    def value(self, name: str | None = None, decoder: json.JSONDecoder = json_values.DECODER) -> Any:
         self.peek()
         while True:
             try:
-                value, end = json_values.DECODER.raw_decode(self._buffer, self._position)
+                value, end = decoder.raw_decode(self._buffer, self._position)
             except json.JSONDecodeError as error:
                 near_end = error.pos + _LONGEST_TOKEN > len(self._buffer)
                 if not ((near_end or error.msg.startswith("Unterminated")) and self._read_more()):
