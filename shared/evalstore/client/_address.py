@@ -4,7 +4,7 @@ import ipaddress
 import json
 import os
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import httpx
 
@@ -15,6 +15,7 @@ from evalstore.errors import Invalid
 API_PREFIX = "/api/v1/platform/evaluations"
 NOT_RUNNING = "evalstore is not running: start it with `evalstore up`, or set EVALSTORE_URL to a server's address."
 
+_GIVEN = "the token argument"
 _TOKEN_VARIABLES = ("EVALSTORE_TOKEN", "SAM_PLATFORM_TOKEN")
 
 
@@ -35,7 +36,7 @@ class Address:
         url = _checked_url(url)
         is_local = local is not None and url == local.url
 
-        tokens = [(token, "the token argument"), *((os.environ.get(name), name) for name in _TOKEN_VARIABLES)]
+        tokens = [(token, _GIVEN), *((os.environ.get(name), name) for name in _TOKEN_VARIABLES)]
         if local and is_local:
             tokens.append((local.token, local.token_source or ""))
         elif local and usual_url == local.url:
@@ -57,6 +58,10 @@ class Address:
             return cls(connection["url"], connection["token"], str(path), is_local_stack=True)
         except (OSError, ValueError, KeyError, TypeError):
             return None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A token that was found, and not given, stays out of a pickle. Whoever loads that finds one the same way."""
+        return Address.find, (self.url, self.token if self.token_source == _GIVEN else None)
 
     @property
     def is_loopback(self) -> bool:

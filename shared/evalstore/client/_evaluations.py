@@ -124,6 +124,10 @@ class _OnServer:
     policy: RetryPolicy
     run: Run
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Results are often pickled to a file, which must not hold the token."""
+        return vars(self) | {"address": Address(self.address.url)}
+
     def trials(self) -> Iterator[Trial]:
         pages = self._session().pages(Trial, HttpCall("GET /runs/{run_id}/trials", {"run_id": self.run.id}))
 

@@ -6,9 +6,10 @@ why Ctrl-C interrupts it like any other call.
 """
 
 import asyncio
+import os
 import time
 import weakref
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from typing import Any, TypeVar
 
 import httpx
@@ -30,11 +31,28 @@ def finish(steps: Coroutine[Any, Any, Result]) -> Result:
 
 
 class AsyncTransport:
+    """A connection belongs to the event loop that opened it, so each loop gets a pool of its own."""
+
     def __init__(self, address: Address) -> None:
-        self._http = _connect(httpx.AsyncClient, address)
+        self._address = address
+        # The first is made now, so that a bad proxy variable is reported when the client is made.
+        self._unused = [_connect(httpx.AsyncClient, address)]
+        self._pools: dict[asyncio.AbstractEventLoop, tuple[httpx.AsyncClient, AsyncGenerator[None, None]]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return AsyncTransport, (self._address,)
 
     async def send(self, request: httpx.Request) -> httpx.Response:
-        return await self._http.send(request, stream=True)
+        if (loop := asyncio.get_running_loop()) not in self._pools:
+            for ended in [other for other in list(self._pools) if other.is_closed()]:
+                self._pools.pop(ended, None)
+            try:
+                http = self._unused.pop()
+            except IndexError:
+                http = _connect(httpx.AsyncClient, self._address)
+            self._pools[loop] = http, (closer := _closing_with_loop(http))
+            await anext(closer)
+        return await self._pools[loop][0].send(request, stream=True)
 
     async def drain(self, response: httpx.Response, write: Callable[[bytes], object]) -> None:
         try:
@@ -50,17 +68,35 @@ class AsyncTransport:
         return await asyncio.to_thread(work)
 
     async def close(self) -> None:
-        await self._http.aclose()
+        """The pools of other loops close with those loops."""
+        if pool := self._pools.pop(asyncio.get_running_loop(), None):
+            await pool[1].aclose()
+
+
+async def _closing_with_loop(http: httpx.AsyncClient) -> AsyncGenerator[None, None]:
+    """`asyncio.run` closes each suspended generator before its loop ends, and has no other hook for that moment."""
+    try:
+        yield
+    finally:
+        await http.aclose()
 
 
 class BlockingTransport:
+    """A forked process gets a pool of its own, since on its parent's connections each could read the other's reply."""
+
     def __init__(self, address: Address) -> None:
-        self._http = _connect(httpx.Client, address)
+        self._address = address
+        self._pools = {os.getpid(): _connect(httpx.Client, address)}
         # `Client().load(...)` is never closed by its caller.
-        weakref.finalize(self, self._http.close)
+        weakref.finalize(self, _close_own, self._pools)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BlockingTransport, (self._address,)
 
     async def send(self, request: httpx.Request) -> httpx.Response:
-        return self._http.send(request, stream=True)
+        pid = os.getpid()
+        http = self._pools.get(pid) or self._pools.setdefault(pid, _connect(httpx.Client, self._address))
+        return http.send(request, stream=True)
 
     async def drain(self, response: httpx.Response, write: Callable[[bytes], object]) -> None:
         try:
@@ -76,7 +112,12 @@ class BlockingTransport:
         return work()
 
     async def close(self) -> None:
-        self._http.close()
+        _close_own(self._pools)
+
+
+def _close_own(pools: dict[int, httpx.Client]) -> None:
+    if http := pools.pop(os.getpid(), None):
+        http.close()
 
 
 Transport = AsyncTransport | BlockingTransport
