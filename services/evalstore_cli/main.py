@@ -30,7 +30,8 @@ COMMANDS = {
     },
     "Evaluation": {
         "run": ("evaluating", "Test an agent or a function on a dataset, and gate a CI job."),
-        "runs": ("runs", "List, compare, export and accept runs."),
+        "runs": ("runs", "List, compare, import, export and accept runs."),
+        "mcp": ("mcp", "Let a coding assistant read datasets and runs, and add examples."),
     },
     "Files": {
         "attach": ("files", "Attach a file to an example."),

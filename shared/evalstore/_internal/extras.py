@@ -6,14 +6,15 @@ from typing import Literal
 
 from evalstore.errors import EvalstoreError
 
-Extra = Literal["xlsx", "parquet", "check", "pandas", "inspect"]
+Extra = Literal["xlsx", "parquet", "check", "pandas", "inspect", "mcp"]
 
 _FEATURE_AND_LIBRARIES: dict[Extra, tuple[str, str]] = {
     "xlsx": ("read or write an xlsx file", "python-calamine xlsxwriter"),
     "parquet": ("read or write a Parquet file", "pyarrow"),
     "check": ("check a dataset on this machine", "numpy"),
     "pandas": ("use a data frame", "pandas"),
-    "inspect": ("make samples for Inspect", "inspect-ai"),
+    "inspect": ("make samples for Inspect or read its logs", "inspect-ai"),
+    "mcp": ("serve a coding assistant", "mcp"),
 }
 
 
