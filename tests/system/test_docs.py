@@ -4,6 +4,7 @@ A page's listings run in order, as one script that may `await`, in an empty fold
 stack has the agents "Orchestrator" and "Support", and the dataset "support" with the release "v1". The folder has
 the same examples as support.csv, and docs/examples.
 A listing in any language whose first line is `# file: PATH` is also written there.
+One whose first line is `# pip install ...` needs other libraries, and is run by tests/deploy/test_recipes.py.
 """
 
 import asyncio
@@ -40,7 +41,7 @@ def script_of(page):
     """The listings on the lines that they have in the page, so that a traceback points there."""
     text, script = page.read_text(), ""
     for listing in LISTING.finditer(text):
-        if listing[2] == "python":
+        if listing[2] == "python" and not listing[3].startswith("# pip install "):
             script += "\n" * (text.count("\n", 0, listing.start(3)) - script.count("\n")) + textwrap.dedent(listing[3])
     return script
 
