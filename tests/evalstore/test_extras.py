@@ -6,7 +6,7 @@ import pytest
 
 from evalstore import Dataset, Example
 
-OPTIONAL = ["python_calamine", "xlsxwriter", "pyarrow", "numpy", "pandas", "inspect_ai"]
+OPTIONAL = ["python_calamine", "xlsxwriter", "pyarrow", "numpy", "pandas", "inspect_ai", "mcp"]
 USES = {
     'load("given.xlsx")': ("xlsx", "python-calamine xlsxwriter"),
     'dataset.save("out.xlsx")': ("xlsx", "python-calamine xlsxwriter"),
@@ -15,12 +15,14 @@ USES = {
     "dataset.check()": ("check", "numpy"),
     "dataset.to_pandas()": ("pandas", "pandas"),
     "dataset.to_inspect()": ("inspect", "inspect-ai"),
+    'Client("http://127.0.0.1").import_run("task.eval")': ("inspect", "inspect-ai"),
+    "from evalstore_cli.commands.mcp import mcp_command; mcp_command.callback(False)": ("mcp", "mcp"),
     "from evalstore.agentic import create_agentic_eval_dataset": ("inspect", "inspect-ai"),
 }
 PREAMBLE = f"""
 import json, sys
 sys.modules.update(dict.fromkeys({OPTIONAL}))
-from evalstore import Dataset, EvalstoreError, Example, load
+from evalstore import Client, Dataset, EvalstoreError, Example, load
 dataset = Dataset([Example(prompt="Why?", expected_response="Because")])
 """
 

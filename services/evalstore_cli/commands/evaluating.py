@@ -136,6 +136,46 @@ def _evaluator_options(command: Command) -> Command:
     return command
 
 
+def _gate_options(command: Command) -> Command:
+    options = [
+        click.option(
+            "--baseline", metavar="RUN", help="By default, the latest run like this one that passed on the base branch."
+        ),
+        click.option(
+            "--base-branch", metavar="NAME", help="Whose runs supply the baseline. By default, main or master."
+        ),
+        click.option(
+            "--label",
+            "labels",
+            multiple=True,
+            callback=_parse_labels,
+            metavar="KEY=VALUE",
+            help="Repeat it for more. branch and commit come from git or CI, unless given.",
+        ),
+        click.option(
+            "--fail-under",
+            "floors",
+            multiple=True,
+            callback=_parse_floors,
+            metavar="[EVALUATOR=]X",
+            help="Fail if that evaluator's mean, or any, is under X.",
+        ),
+        click.option(
+            "--fail-on-regression", is_flag=True, help="Fail if a score dropped significantly from the baseline."
+        ),
+        click.option(
+            "--max-errors",
+            type=click.FloatRange(0, 1),
+            default=Gates().max_errors,
+            metavar="SHARE",
+            help="Fail if a larger share of the trials was not measured. By default, 0.05.",
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
 def report_options(command: Command) -> Command:
     file = click.Path(dir_okay=False, writable=True, path_type=Path)
     command = click.option("--junit", type=file, metavar="FILE", help="Write the gates as JUnit XML.")(command)
@@ -160,36 +200,9 @@ def write_reports(evaluation: "Evaluation", summary: Path | None, junit: Path | 
 @click.option("--repeats", type=click.IntRange(1, MOST_REPEATS), metavar="K", help="Trials for each example.")
 @click.option("--shuffle-choices", is_flag=True, help="Give each trial its example's choices in another order.")
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="Decides those orders. By default, 0.")
-@click.option(
-    "--baseline", metavar="RUN", help="By default, the latest run like this one that passed on the base branch."
-)
-@click.option("--base-branch", metavar="NAME", help="Whose runs supply the baseline. By default, main or master.")
-@click.option(
-    "--label",
-    "labels",
-    multiple=True,
-    callback=_parse_labels,
-    metavar="KEY=VALUE",
-    help="Repeat it for more. branch and commit come from git or CI, unless given.",
-)
+@_gate_options
 @click.option("--concurrency", type=click.IntRange(1), metavar="N", help="The most trials at once. By default, 16.")
 @click.option("--timeout", type=float, metavar="SECONDS", help="For each answer. By default, 180.")
-@click.option(
-    "--fail-under",
-    "floors",
-    multiple=True,
-    callback=_parse_floors,
-    metavar="[EVALUATOR=]X",
-    help="Fail if that evaluator's mean, or any, is under X.",
-)
-@click.option("--fail-on-regression", is_flag=True, help="Fail if a score dropped significantly from the baseline.")
-@click.option(
-    "--max-errors",
-    type=click.FloatRange(0, 1),
-    default=Gates().max_errors,
-    metavar="SHARE",
-    help="Fail if a larger share of the trials was not measured. By default, 0.05.",
-)
 @selection_options
 @report_options
 @json_option
@@ -327,3 +340,27 @@ def rescore_run(run: str, named: tuple[str, ...], judge: str | None, rubrics: tu
         raise click.UsageError("Name an evaluator to add, such as -e number.")
     client = connect()
     _conclude(client, *_wait(client, client.rescore_run(run, evaluators, judge_agent=judge)), as_json)
+
+
+@click.command("import")
+@click.argument("log", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--agent", "agent_name", metavar="NAME", help="By default, the log's task and model.")
+@click.option("--score", "scores", multiple=True, metavar="NAME", help="Keep only this score. Repeat it for more.")
+@_gate_options
+@report_options
+@json_option
+def import_run(
+    log: Path,
+    floors: Floors,
+    fail_on_regression: bool,
+    max_errors: float,
+    summary: Path | None,
+    junit: Path | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Store an Inspect LOG (.eval or .json) of a stored dataset as a run. It exits with 8 if a gate fails."""
+    client = connect()
+    gates = Gates(fail_under=floors, fail_on_regression=fail_on_regression, max_errors=max_errors)
+    run = client.get_run(str(client.import_run(log, gates=gates, **options).id))
+    _conclude(client, run, Exit.FAILED, as_json, summary, junit)

@@ -8,7 +8,7 @@ import click
 
 from evalstore.client import SelectionOptions
 from evalstore_cli import output
-from evalstore_cli.commands.evaluating import report_options, rescore_run, retry_run, write_reports
+from evalstore_cli.commands.evaluating import import_run, report_options, rescore_run, retry_run, write_reports
 from evalstore_cli.options import connect, json_option, limit_options, selection_options
 from evalstore_cli.runs import figure, print_comparison, print_run, print_trials
 from evalstore_cli.tables import Column, note_the_rest, print_table
@@ -157,5 +157,6 @@ def cancel_run(run: str, as_json: bool) -> None:
     output.print_json(ended) if as_json else output.say(f"{ended.id} is {ended.status}.")
 
 
+runs_command.add_command(import_run)
 runs_command.add_command(retry_run)
 runs_command.add_command(rescore_run)

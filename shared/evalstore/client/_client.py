@@ -9,9 +9,9 @@ from uuid import UUID
 from evalstore.client._address import Address
 from evalstore.client._administration import AdministrationMethods
 from evalstore.client._datasets import HistoryMethods, InsightMethods
-from evalstore.client._evaluations import EvaluationMethods
 from evalstore.client._generations import AsyncGenerationJob, GenerationMethods
 from evalstore.client._imports import LoadingMethods
+from evalstore.client._run_imports import RunImportMethods
 from evalstore.client._session import RetryPolicy, Session
 from evalstore.client._transport import AsyncTransport, BlockingTransport, Transport, finish
 
@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 
 class AsyncClient(
     LoadingMethods,
-    EvaluationMethods,
+    RunImportMethods,
     InsightMethods,
     HistoryMethods,
     GenerationMethods,
@@ -142,6 +142,8 @@ class Client:
     EVALSTORE_TOKEN, and then to SAM_PLATFORM_TOKEN. `timeout` is how many seconds the server may stay silent,
     and `bulk_timeout` is the same for work on a whole dataset, such as an import. A request that fails for a
     passing reason is repeated up to `retries` times, and a write takes effect only once.
+
+    A client can be pickled, and used after a fork. Its pickle holds the token only if that was given as `token`.
     """
 
     def __init__(
@@ -227,6 +229,7 @@ class Client:
 
     evaluate = _on_own_loop(AsyncClient.evaluate)
     get_evaluation = _blocking(AsyncClient.get_evaluation)
+    import_run = _blocking(AsyncClient.import_run)
     start_run = _blocking(AsyncClient.start_run)
     list_runs = _blocking(AsyncClient.list_runs)
     get_run = _blocking(AsyncClient.get_run)

@@ -69,7 +69,7 @@ class DatasetMethods(Methods):
         return id_of(await self.get_dataset(dataset) if isinstance(dataset, str) else dataset)
 
     async def _about(self, dataset: DatasetRef, route: str, is_slow: bool = False, /, **fields: object) -> HttpCall:
-        for name in ("key", "split", "sandbox"):
+        for name in ("key", "sequence_numbers", "split", "sandbox"):
             # A query cannot say "one of none": the condition would be left out, and everything would match.
             if isinstance(values := fields.get(name), Collection) and not isinstance(values, str) and not len(values):
                 raise Invalid(f"{name} is empty, so no example could match. Leave it out to select them all.")

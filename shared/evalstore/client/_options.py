@@ -29,6 +29,7 @@ class SelectionOptions(TypedDict, total=False):
     version: VersionName | None
     key: str | Sequence[str] | None
     sequence_number: int | None
+    sequence_numbers: Sequence[int] | None
     filter: Mapping[str, Any] | None
     tag: str | Sequence[str] | None
     split: str | Sequence[str] | None

@@ -80,7 +80,8 @@ class Dataset(Processing[Example], Sequence[Example]):
         selection = Selection(**conditions)
         if selection.version is not None:
             raise TypeError("A Dataset is one version already. Pass version to Client.load.")
-        if any(name in conditions and not getattr(selection, name) for name in ("key", "split", "sandbox")):
+        lists = ("key", "sequence_numbers", "split", "sandbox")
+        if any(name in conditions and not getattr(selection, name) for name in lists):
             return self._subset([])
         dataset = self.filter_by_metadata(selection.filter)
         for predicate in _predicates(selection):
@@ -171,7 +172,7 @@ class Dataset(Processing[Example], Sequence[Example]):
         from evalstore.dataset import _samples as samples
 
         folder = Path(root or (self._origin and self._origin.folder) or ".").resolve()
-        return samples.to_inspect(self._items, self._name, self.read_file, folder)
+        return samples.to_inspect(self._items, self._name, self.read_file, folder, self._origin)
 
     def to_pandas(self) -> pd.DataFrame:
         """A row for each example, and a column for each field in use."""
@@ -240,6 +241,8 @@ def _predicates(selection: Selection) -> Iterator[Callable[[Example], bool]]:
         yield lambda example: example.key in keys
     if selection.sequence_number:
         yield lambda example: example.sequence_number == selection.sequence_number
+    if numbers := set(selection.sequence_numbers):
+        yield lambda example: example.sequence_number in numbers
     if tags := set(selection.tag):
         yield lambda example: tags.issubset(example.tags)
     if splits := set(selection.split):

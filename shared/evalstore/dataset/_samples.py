@@ -15,9 +15,10 @@ from evalstore._internal import exact_json, inputs
 from evalstore._internal.extras import needs_extra
 from evalstore._internal.inputs import SANDBOX_FILES, SANDBOX_SETUP
 from evalstore.dataset._eval_files import Variant, read_variants
-from evalstore.dataset._files import ReadFile, check_prompt, first_fault
+from evalstore.dataset._files import Origin, ReadFile, check_prompt, first_fault
 from evalstore.dataset._metadata import Wanted, alternatives, nested_values_at
 from evalstore.dataset._processing import Processing, with_unique_keys
+from evalstore.dataset._sample_source import SOURCE, SampleSource
 from evalstore.errors import Invalid, NotFound
 from evalstore.models.artifacts import ArtifactRole
 from evalstore.models.examples import Example, used_fields
@@ -86,7 +87,9 @@ def create_agentic_eval_dataset(root_dir: str | PathLike[str], name: str | None 
     return AgenticEvalDataset(list(map(_sample_of_variant, read_variants(root))), name, str(root))
 
 
-def to_inspect(examples: Sequence[Example], name: str, read_file: ReadFile, root: Path) -> AgenticEvalDataset:
+def to_inspect(
+    examples: Sequence[Example], name: str, read_file: ReadFile, root: Path, origin: Origin | None
+) -> AgenticEvalDataset:
     """A sample for each example. An expected file is never read."""
     has_keys = any(example.key for example in examples)
     samples = []
@@ -97,6 +100,10 @@ def to_inspect(examples: Sequence[Example], name: str, read_file: ReadFile, root
             samples.append(_sample_of_example(example, str(label) if has_keys else label, name, read_file, root))
         except ValidationError as error:
             raise Invalid(f"Inspect cannot take example {label!r} ({first_fault(error)}).") from None
+    if origin and origin.dataset_id and origin.version is not None:
+        for example, sample in zip(examples, samples, strict=True):
+            source = SampleSource.of(origin.dataset_id, origin.version, example, sample)
+            sample.metadata = {**(sample.metadata or {}), SOURCE: source.model_dump(mode="json")}
     return AgenticEvalDataset(with_unique_keys(samples, "id"), name)
 
 

@@ -73,7 +73,11 @@ def outputs_of(result: TrialResult) -> list[Output]:
 
 def transcript_of(task: Task, outputs: Sequence[Output]) -> list[TranscriptMessage]:
     """The last question has no answer if the agent failed on it."""
-    said = list(_said(task, outputs))
+    return fitted_transcript(list(_said(task, outputs)))
+
+
+def fitted_transcript(said: Sequence[tuple[str, str, Sequence[ToolCall]]]) -> list[TranscriptMessage]:
+    """Each message is a role, a text and tool calls, and is cut to an equal share of what a transcript holds."""
     share = TRANSCRIPT_CHARACTERS // len(said)
     messages = []
     for role, text, calls in said:

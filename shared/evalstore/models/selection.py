@@ -29,6 +29,8 @@ class Selection(Request):
     key: TextList = Field(default_factory=list)
     """Has one of these keys."""
     sequence_number: int | None = Field(None, ge=1, lt=2**63)
+    sequence_numbers: list[Annotated[int, Field(ge=1, lt=2**63)]] = Field(default_factory=list)
+    """Has one of these numbers."""
     filter: dict[str, Scalar | list[Scalar]] | None = None
     """Dotted metadata paths, each to a value or a list of alternatives. Null matches a missing field."""
     tag: TextList = Field(default_factory=list)

@@ -81,6 +81,8 @@ class Conditions:
             clauses.append(f"key = any({self.bind(selection.key)}::text[])")
         if selection.sequence_number:
             clauses.append(f"sequence_number = {self.bind(selection.sequence_number)}")
+        if selection.sequence_numbers:
+            clauses.append(f"sequence_number = any({self.bind(selection.sequence_numbers)}::bigint[])")
         if selection.tag:
             clauses.append(self._contains_any([{"t": selection.tag}]))
             self.use_filter_index = True
