@@ -75,6 +75,7 @@ async def test_not_even_an_admins_assistant_can_change_or_delete_an_example(api,
         writing = [name for name, tool in tools.items() if not tool.annotations.read_only_hint]
         assert writing == ["create_dataset", "add_examples"]
         assert tools["add_examples"].input_schema["properties"].keys() == {"dataset", "add", "message", "ifVersion"}
+        assert "minus" in tools["list_trials"].input_schema["properties"]["sort"]["description"]
         for attempt, cause in [
             ({"delete": [before[0]["id"]]}, "delete: Extra inputs"),
             ({"update": [{"id": before[0]["id"], "prompt": "New"}]}, "update: Extra inputs"),

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field, create_model
 
@@ -43,7 +43,8 @@ class Tool:
             elif name in ("page_size", "limit"):
                 fields[name] = (int, Field(_USUAL_ITEMS, ge=1, le=_MOST_ITEMS, description=field.description))
             elif name not in self.withheld:
-                fields[name] = (field.annotation, field)
+                # pydantic does not carry over a description that came from a docstring.
+                fields[name] = (Annotated[field.annotation, Field(description=field.description)], field)
         return create_model(self.name, __base__=Request, **fields)
 
     async def call(self, session: Session, given: Mapping[str, Any]) -> bytes:
