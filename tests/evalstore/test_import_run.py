@@ -145,7 +145,7 @@ async def test_every_kind_of_score_is_read_and_one_out_of_range_is_refused(api, 
 
     with pytest.raises(Invalid, match="Sample '9' has the score 4 from stars"):
         await client.import_run(path)
-    with pytest.raises(Invalid, match="no score 'stile'. It has given, style/is polite, style/short, stars"):
+    with pytest.raises(Invalid, match=r"no score 'stile'\. It has given, style/is polite, style/short, stars"):
         await client.import_run(path, scores=["stile"])
     assert not await client.list_runs(dataset.name)
 

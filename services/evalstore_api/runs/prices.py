@@ -10,9 +10,10 @@ def cost_of(usage: Usage, model: str, url: str | None) -> float | None:
     import genai_prices  # Its tables take a while to load, and most servers never need them.
 
     tokens = genai_prices.Usage(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
-    for provider_url in dict.fromkeys([url, None]):
+    # Inspect and many gateways put the provider before the model's own name, as in openai/gpt-4o.
+    for name, provider_url in dict.fromkeys([(model, url), (model, None), (model.rpartition("/")[2], None)]):
         with suppress(LookupError):
-            return float(genai_prices.calc_price(tokens, model, provider_api_url=provider_url).total_price)
+            return float(genai_prices.calc_price(tokens, name, provider_api_url=provider_url).total_price)
     return None
 
 

@@ -104,16 +104,12 @@ def _read(path: Path) -> EvalLog:
     if path.suffix not in (".eval", ".json"):
         raise Invalid(f"{path} is not an Inspect log, whose name ends in .eval or .json.")
     try:
-        return read_eval_log(path.resolve(), resolve_attachments="core", exclude_fields=_unused_fields(path))
+        return read_eval_log(path.resolve(), resolve_attachments="core")
     except OSError:
         raise
     except Exception as error:  # Inspect passes on whatever its zip, JSON and model libraries raise.
         cause = first_fault(error) if isinstance(error, ValidationError) else f"{type(error).__name__}: {error}"
         raise Invalid(f"{path} is not an Inspect log, or is damaged ({cause[:200]}).") from error
-
-
-def _unused_fields(path: Path) -> set[str] | None:
-    return {"store"} if path.suffix == ".eval" else None
 
 
 def _source_of(sample: EvalSample) -> SampleSource:

@@ -77,6 +77,8 @@ async def test_a_run_records_what_it_tested_and_what_that_cost(api, agents):
     _, middle, slowest = sorted(trial["latencyMs"] for trial in trials)
     assert (run["latencyMs"]["p50"], run["latencyMs"]["p99"]) == (middle, slowest)
     assert (await run_to_end(api, dataset, await agents(completing, model="our-own")))["cost"] is None
+    behind_gateway = await agents(completing, model=f"openai/{run['model']}")
+    assert (await run_to_end(api, dataset, behind_gateway))["cost"] == run["cost"]
 
 
 async def test_runs_together_keep_to_an_agents_requests_per_minute_and_waiting_is_not_its_time(api, agents):
