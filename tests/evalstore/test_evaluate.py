@@ -7,6 +7,7 @@ import pytest
 
 from evalstore import AsyncClient, Client
 from evalstore.errors import Conflict, Invalid
+from evalstore.models.runs import Gates
 from tests.support.api_client import data, eventually, unique
 from tests.support.runs import sums
 from tests.support.scripted_agents import replying
@@ -153,3 +154,17 @@ async def test_a_cancel_stops_the_function_and_a_purge_costs_only_its_example(ap
         data(await api.delete(f"/examples/{(await api.examples(dataset))[1]['id']}?purge=true"))
         gate.set()
         assert ((done := await running).status, done.total) == ("completed", 2)
+
+
+async def test_what_a_later_call_asks_of_the_same_run_is_applied_or_refused(api, client):
+    name = (await api.dataset(*sums(8)))["name"]
+    run = await client.evaluate(name, solve, [is_short], run_key="build")
+
+    gated = await client.evaluate(name, solve, [is_short], resume=run.id, gates=Gates(fail_under={"*": 0.9}))
+    assert gated.gate_failures == ["is_short is 0.5, which is under 0.9."]
+    with pytest.raises(Invalid, match="not scored by number"):
+        await client.evaluate(name, solve, [is_short, "number"], resume=run.id)
+    with pytest.raises(Conflict, match="The run key 'build' already started a run"):
+        await client.evaluate(name, solve, ["number"], run_key="build")
+    with pytest.raises(TypeError, match="stored dataset's name"):
+        await client.evaluate(await client.load(name), solve)

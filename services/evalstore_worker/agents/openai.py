@@ -8,9 +8,8 @@ from typing import Any
 
 from yarl import URL
 
-from evalstore._internal import exact_json
 from evalstore._internal.text_files import TextCheck, decode
-from evalstore.evaluation.output import joined, split_reasoning
+from evalstore.evaluation.output import as_messages, joined, split_reasoning
 from evalstore.models.agents import Agent, Usage
 from evalstore_worker.agents import tools
 from evalstore_worker.agents.calls import BadReply, Fault, Question, QuestionFile, Reply, Undeliverable, quote
@@ -26,7 +25,6 @@ _ONLY_WITH_TOOLS = ("tool_choice", "parallel_tool_calls")
 # A larger count is no real one, and its sums could overflow the database's integers.
 _MOST_TOKENS = 20_000_000
 
-_NO_RESULT = "The call was received. Its result is not available."
 
 _IMAGES = ("image/gif", "image/jpeg", "image/png", "image/webp")
 
@@ -129,23 +127,8 @@ def _usage_of(completion: Any) -> Usage | None:
 def _conversation_of(agent: Agent, question: Question, names: dict[str, str]) -> list[dict[str, Any]]:
     messages = [{"role": "system", "content": agent.instructions}] if agent.instructions else []
     for turn, (asked, reply) in enumerate(question.earlier):
-        messages += [*_messages_of(agent, asked), *_answer_of(reply, turn)]
+        messages += [*_messages_of(agent, asked), *as_messages(reply.text, reply.tool_calls, turn)]
     return [_renamed(message, names) for message in (*messages, *_messages_of(agent, question))]
-
-
-def _answer_of(reply: Reply, turn: int) -> list[dict[str, Any]]:
-    """No tool is run, but the API refuses a conversation in which a call has no result."""
-    calls = [
-        {
-            # Some servers take only ids of nine letters or digits.
-            "id": f"t{turn:03}c{place:04}",
-            "type": "function",
-            "function": {"name": call.name, "arguments": exact_json.dumps(call.arguments or {})},
-        }
-        for place, call in enumerate(reply.tool_calls)
-    ]
-    results = [{"role": "tool", "tool_call_id": call["id"], "content": _NO_RESULT} for call in calls]
-    return [{"role": "assistant", "content": reply.text} | ({"tool_calls": calls} if calls else {}), *results]
 
 
 def _renamed(message: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:

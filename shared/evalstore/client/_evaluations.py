@@ -18,7 +18,7 @@ from evalstore.client._options import DatasetRef, EvaluateOptions, Ref
 from evalstore.client._runs import RunMethods
 from evalstore.client._session import HttpCall, RetryPolicy, Session, poll
 from evalstore.client._transport import AsyncTransport, BlockingTransport, finish
-from evalstore.errors import Conflict, EvalstoreError, Invalid
+from evalstore.errors import Conflict, EvalstoreError, IdempotencyKeyReused, Invalid
 from evalstore.models.artifacts import ArtifactRole
 from evalstore.models.evaluators import FUNCTION
 from evalstore.models.examples import Example
@@ -66,6 +66,11 @@ class EvaluationMethods(RunMethods, ArtifactMethods):
 
         if not callable(agent):
             raise TypeError("evaluate takes a function. To test a registered agent, use start_run.")
+        if isinstance(dataset, Sequence) and not isinstance(dataset, str):
+            raise TypeError(
+                "Client.evaluate takes a stored dataset's name, with a selection such as split='test'. "
+                "For examples in memory, push them first, or use evalstore.evaluate, which stores nothing."
+            )
         if not 0 <= shard[0] < shard[1] or (shard[1] > 1 and not (run_key or resume)):
             raise ValueError("shard is a number from 0 and how many there are, and needs a run_key or resume.")
         definitions, own = definitions_of(evaluators or ())
@@ -74,13 +79,21 @@ class EvaluationMethods(RunMethods, ArtifactMethods):
             run = await self.get_run(resume)
             if run.dataset_id != info.id or not run.external:
                 raise Invalid(f"The run {run.id} is not an evaluation of a function on {info.name!r}.")
+            if new := [each.name for each in definitions if each.kind != FUNCTION and each.name not in run.evaluators]:
+                raise Invalid(f"The run {run.id} is not scored by {new[0]}. Resume it without that, and rescore it.")
         else:
             fields = {**options, "evaluators": definitions or None, "external": True}
             call = await self._starting(info, name := agent_name or name_of(agent), baseline, fields)
             if run_key:
                 key = hashlib.sha256(exact_json.dumps([str(info.id), name, run_key]).encode()).hexdigest()
                 call = replace(call, idempotency_key=key)
-            run = await self._session.one(Run, call)
+            try:
+                run = await self._session.one(Run, call)
+            except IdempotencyKeyReused:
+                raise IdempotencyKeyReused(
+                    f"The run key {run_key!r} already started a run with other arguments or labels, such as another "
+                    "commit. Give every shard the same ones, and each new run a key of its own."
+                ) from None
         if (functions := {each.name for each in run.definitions if each.kind == FUNCTION}) != own.keys():
             raise Invalid(f"The run {run.id} is scored by these functions: {', '.join(sorted(functions)) or 'none'}.")
 
@@ -90,7 +103,7 @@ class EvaluationMethods(RunMethods, ArtifactMethods):
             run = await _ExternalRun(patient, run).fill(agent, own, shard, options.get("concurrency"), progress)
         finally:
             await patient.transport.close()
-        evaluation = await self._evaluation_of(run, info.name)
+        evaluation = await self._evaluation_of(await self._with_gates(run, options.get("gates")), info.name)
         if summary:
             print(evaluation if run.status.has_ended else f"This shard is done, and others are not. {evaluation.url}")
         return evaluation
@@ -99,6 +112,12 @@ class EvaluationMethods(RunMethods, ArtifactMethods):
         """Any run, with what `evaluate` returns: its gates, its summary, its reports and its trials for pandas."""
         found = await self.get_run(run)
         return await self._evaluation_of(found, (await self.get_dataset(found.dataset_id)).name)
+
+    async def _with_gates(self, run: Run, gates: Gates | None) -> Run:
+        """A run that was started earlier has the gates of that call. Others that are given now must not be ignored."""
+        if gates and (gates := Gates.model_validate(gates)) not in (run.gates, Gates()) and run.status.is_complete:
+            return await self.set_gates(run, gates)
+        return run
 
     async def _evaluation_of(self, run: Run, dataset: str) -> Evaluation:
         from evalstore.evaluation.results import WORST_SHOWN, Evaluation
@@ -157,7 +176,7 @@ class _ExternalRun:
     async def fill(
         self, agent: Agent, own: Any, shard: tuple[int, int], concurrency: int | None, progress: bool
     ) -> Run:
-        from evalstore.evaluation.results import progress_bar
+        from evalstore.evaluation.progress import progress_bar
         from evalstore.evaluation.runner import Runner, together
 
         if self._run.status is not RunStatus.RUNNING:
@@ -273,4 +292,5 @@ class _ExternalRun:
             async with asyncio.timeout(0 if isinstance(error, EvalstoreError) else _LAST_BATCH_SECONDS):
                 while self._unsent:
                     await self._send_batch()
-        print(f"The run {self._run.id} is not finished. Its results are kept, and it can be resumed.", file=sys.stderr)
+        how = f'Go on with resume="{self._run.id}", or with --resume in a shell.'
+        print(f"The run is not finished, and its results are kept. {how}", file=sys.stderr)

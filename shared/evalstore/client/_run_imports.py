@@ -79,9 +79,7 @@ class RunImportMethods(EvaluationMethods, ExampleMethods):
             # With this key, two processes that import the log at the same moment start one run.
             key = hashlib.sha256(exact_json.dumps([name, logged.digest]).encode()).hexdigest()
             run = await self._session.one(Run, HttpCall("POST /runs", fields, True, idempotency_key=key))
-        run = await self._fill(run, logged.results)
-        if gates and gates not in (run.gates, Gates()) and run.status.is_complete:
-            run = await self.set_gates(run, gates)
+        run = await self._with_gates(await self._fill(run, logged.results), gates)
         return await self._evaluation_of(run, info.name)
 
     async def _dataset_of(self, logged: LoggedRun) -> DatasetInfo:

@@ -15,7 +15,8 @@ from evalstore.evaluation import fit
 from evalstore.evaluation.functions import name_of
 from evalstore.evaluation.gates import Evidence, failures
 from evalstore.evaluation.output import trial_of
-from evalstore.evaluation.results import WORST_SHOWN, Evaluation, mean_score, progress_bar
+from evalstore.evaluation.progress import progress_bar
+from evalstore.evaluation.results import WORST_SHOWN, Evaluation, mean_score
 from evalstore.evaluation.runner import Agent, AnyEvaluator, Runner, definitions_of, run_blocking
 from evalstore.evaluation.shuffling import shuffled
 from evalstore.evaluation.tallies import Counted, Totals

@@ -24,6 +24,7 @@ _OPENING = re.compile(r"^[ \t]*+<(think|thinking|reasoning)>", re.MULTILINE)
 _UNQUOTED_CLOSING = re.compile(r"(?<![`'\"])</think>")
 # Each block costs a pass over the reply.
 _MOST_BLOCKS = 100
+_NO_RESULT = "The call was received. Its result is not available."
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +111,21 @@ def trial_of(example: Row, result: TrialResult, evaluators: Sequence[Evaluator],
         "judge_reason": next(judged, None),
     }
     return Trial.model_validate(vars(result) | shown | more)
+
+
+def as_messages(text: str, tool_calls: Sequence[ToolCall], turn: int) -> list[dict[str, Any]]:
+    """An answer as a chat API takes it back. Each call gets a result, since the API refuses one that has none."""
+    calls = [
+        {
+            # Some servers take only ids of nine letters or digits.
+            "id": f"t{turn:03}c{place:04}",
+            "type": "function",
+            "function": {"name": call.name, "arguments": exact_json.dumps(call.arguments or {})},
+        }
+        for place, call in enumerate(tool_calls)
+    ]
+    results = [{"role": "tool", "tool_call_id": call["id"], "content": _NO_RESULT} for call in calls]
+    return [{"role": "assistant", "content": text} | ({"tool_calls": calls} if calls else {}), *results]
 
 
 def kept_calls(output: Output) -> list[ToolCall]:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import re
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 from uuid import UUID
@@ -201,21 +199,6 @@ _COLUMNS = (
 
 def mean_score(scores: Mapping[str, float | None]) -> float | None:
     return mean(list(scores.values()))
-
-
-@contextmanager
-def progress_bar(total: int, done: int, *, is_wanted: bool) -> Iterator[Callable[[], None]]:
-    """On a terminal or in a notebook. It gives the function to call after each trial."""
-    if not is_wanted or not (sys.stderr.isatty() or "ipykernel" in sys.modules):
-        yield lambda: None
-        return
-    from rich import progress
-    from rich.console import Console
-
-    columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
-    with progress.Progress("Evaluating", *columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("", total=total, completed=done)
-        yield lambda: bar.advance(task)
 
 
 def _record(trial: Trial) -> list[object]:

@@ -25,7 +25,7 @@ from evalstore.evaluation.functions import (
     short_traceback,
 )
 from evalstore.evaluation.judging import Material, Score
-from evalstore.evaluation.output import Output, answer_fields, outputs_of, storable
+from evalstore.evaluation.output import Output, answer_fields, as_messages, outputs_of, storable
 from evalstore.evaluation.scoring import Check, Conversation, References, Result, Scores, mean, references_of
 from evalstore.evaluation.task import Task, TaskFile, task_of
 from evalstore.models.artifacts import ArtifactRole
@@ -161,7 +161,8 @@ class Runner:
         try:
             outputs.append(as_output(await self._agent(turn)))
             for prompt in task.follow_ups:
-                turn = replace(turn, prompt=prompt, earlier=[*turn.messages, _as_message(outputs[-1])])
+                answer = as_messages(outputs[-1].text, outputs[-1].tool_calls, len(outputs) - 1)
+                turn = replace(turn, prompt=prompt, earlier=[*turn.messages, *answer])
                 outputs.append(as_output(await self._agent(turn)))
         except Overran as error:
             failure = {"error": JobError(code="AGENT_TIMEOUT", message=str(error))}
@@ -224,11 +225,6 @@ def _of_turn(example: Example, turn: int) -> Example:
     if turn == 0:
         return example
     return example.model_copy(update={"accepted_responses": [], **vars(example.follow_ups[turn - 1])})
-
-
-def _as_message(output: Output) -> dict[str, Any]:
-    calls = [call.model_dump() for call in output.tool_calls]
-    return {"role": "assistant", "content": output.text} | ({"tool_calls": calls} if calls else {})
 
 
 async def together(*steps: Coroutine[Any, Any, None]) -> None:

@@ -1,7 +1,9 @@
 """`evaluate` with no server."""
 
 import asyncio
+import io
 import threading
+from contextlib import redirect_stdout
 from xml.etree import ElementTree
 
 import numpy as np
@@ -72,8 +74,12 @@ def test_a_task_has_its_file_history_and_each_follow_up_in_turn_and_no_reference
         "Be brief.",
         "One?\n\nContext:\nCount.",
         "Yes",
+        "The call was received. Its result is not available.",
         "Two?",
     ]
+    (call,), result = second.history[2]["tool_calls"], second.history[3]
+    assert call["function"] == {"name": "count", "arguments": "{}"}
+    assert (result["role"], result["tool_call_id"]) == ("tool", call["id"])
     assert "SECRET" not in repr(tasks)
     assert (scored, run.scores["noting"].mean) == ([("SECRET", "Yes"), ("SECRET 2", "Yes")], 0.5)
     (trial,) = run.trials()
@@ -167,3 +173,12 @@ def test_sync_calls_overlap_and_an_agents_own_timeout_or_cancellation_is_its_fai
             await waited_for
 
     assert [trial.error.code for trial in evaluate(SUMS[:2], impatient).trials()] == ["AGENT_FAILED"] * 2
+
+
+def test_a_notebook_gets_a_bar_that_needs_no_widgets_and_is_wiped_at_the_end():
+    screen = type("OutStream", (io.StringIO,), {"__module__": "ipykernel.iostream"})()
+    with redirect_stdout(screen):
+        evaluate(Dataset([Example(prompt="Why?")] * 3), lambda task: "No", ["valid_json"], summary=False)
+
+    _, first, *_, last, rest = screen.getvalue().split("\r")
+    assert (first[:10], first[-3:], last.strip(), rest) == ("Evaluating", "0/3", "", "")
