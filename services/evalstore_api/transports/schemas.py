@@ -34,7 +34,7 @@ class Error(Model):
 class Schemas:
     def __init__(self) -> None:
         requests = {operation.request_type for operation in OPERATIONS.values()}
-        replies = {model for operation in OPERATIONS.values() for model in _reply_models(operation)}
+        replies = {_model_in(shape) for operation in OPERATIONS.values() for shape in _reply_shapes(operation)}
         replies |= {Error, GoldenError, *EVENTS}
         wanted: list[tuple[type[BaseModel], JsonSchemaMode]] = [(model, "validation") for model in requests]
         wanted += [(model, "serialization") for model in replies]
@@ -57,9 +57,10 @@ class Schemas:
     def reply(self, operation: Operation[Any, Any]) -> Schema | None:
         """The whole body, or None if the operation never answers with JSON."""
         bodies = []
-        for model in _reply_models(operation):
-            reference = self.reference(model)
-            wrapped = {"type": "object", "properties": {"data": reference}, "required": ["data"]}
+        for shape in _reply_shapes(operation):
+            reference = self.reference(model := _model_in(shape))
+            data = reference if shape is model else {"type": "array", "items": reference}
+            wrapped = {"type": "object", "properties": {"data": data}, "required": ["data"]}
             bodies.append(reference if issubclass(model, Page | GoldenReply) else wrapped)
         return {"anyOf": bodies} if len(bodies) > 1 else next(iter(bodies), None)
 
@@ -67,7 +68,13 @@ class Schemas:
         return str(self._references[request, "validation"]["$ref"]).rpartition("/")[2]
 
 
-def _reply_models(operation: Operation[Any, Any]) -> list[type[BaseModel]]:
+def _model_in(shape: Any) -> type[BaseModel]:
+    model: type[BaseModel] = get_args(shape)[0] if get_origin(shape) is list else shape
+    return model
+
+
+def _reply_shapes(operation: Operation[Any, Any]) -> list[Any]:
+    """Each is a model, or a list of one."""
     reply = operation.reply_type
     if get_origin(reply) is Encoded:
         (reply,) = get_args(reply)
