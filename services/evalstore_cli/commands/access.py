@@ -10,7 +10,7 @@ from evalstore.errors import Invalid, NotFound
 from evalstore.models.projects import Project
 from evalstore.models.tokens import Role
 from evalstore_cli import output
-from evalstore_cli.options import connect, json_option, limit_options
+from evalstore_cli.options import connect, json_option, limit_options, listing_group
 from evalstore_cli.tables import Column, note_the_rest, print_table
 from evalstore_cli.wording import size
 
@@ -39,13 +39,7 @@ _AUDIT_COLUMNS = [
 ]
 
 
-@click.group("tokens", invoke_without_command=True)
-@json_option
-@click.pass_context
-def tokens_command(ctx: click.Context, as_json: bool) -> None:
-    """List, add and revoke tokens. For admins."""
-    if ctx.invoked_subcommand is None:
-        ctx.invoke(list_tokens, as_json=as_json)
+tokens_command = listing_group("tokens", "List, add and revoke tokens. For admins.")
 
 
 @tokens_command.command("list")
@@ -114,13 +108,7 @@ def _parse_size(_: click.Context, __: click.Parameter, given: str | None) -> int
         raise click.BadParameter(f"{given!r} is not a size such as 500MB or 20GB, or none.") from None
 
 
-@click.group("projects", invoke_without_command=True)
-@json_option
-@click.pass_context
-def projects_command(ctx: click.Context, as_json: bool) -> None:
-    """List, add and remove the projects that keep teams apart."""
-    if ctx.invoked_subcommand is None:
-        ctx.invoke(list_projects, as_json=as_json)
+projects_command = listing_group("projects", "List, add and remove the projects that keep teams apart.")
 
 
 @projects_command.command("list")
