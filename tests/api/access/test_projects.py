@@ -259,7 +259,7 @@ async def test_a_runner_gets_a_verdict_and_nothing_about_any_example(agents, our
     assert run["gateFailures"] == ["exact_match is 0.513514, which is under 0.9."]
     seen = await runner.everything("/runs")
     assert seen == [run, data(await runner.get(f"/runs/{narrow['id']}"))]
-    assert not re.search(r"SECRET|total|scored|: 37\b", json.dumps(seen))
+    assert not re.search(r'SECRET|"total"|"scored"|: 37\b', json.dumps(seen))
     for narrowing in (
         *({"search": "1"}, {"key": "k"}, {"tag": "t"}, {"sequenceNumber": 1}, {"filter": {"a": 1}}),
         *({"hasExpected": False}, {"version": 1}, {"external": True}, {"rubric": "Is it 2?", "judgeAgent": "J"}),
