@@ -8,7 +8,7 @@ from rich.text import Text
 
 from evalstore import errors
 from evalstore._internal.safe_text import one_line
-from evalstore.client import TransportError
+from evalstore.client import RunFailed, TransportError
 from evalstore_cli import output
 from evalstore_cli.exits import Exit
 from evalstore_cli.wording import in_flags
@@ -28,6 +28,9 @@ def report(ctx: click.Context, cause: errors.EvalstoreError | OSError) -> Exit:
         output.print_json(errors.error_to_json(error) | {"message": in_flags(error.message)}, sys.stderr)
     else:
         _print(error)
+    # A run that stops because its agent cannot be measured lacks evidence, just as one that goes on to its end.
+    if isinstance(error, RunFailed) and error.code not in ("RUN_STALLED", "RUN_ABANDONED"):
+        return Exit.ATTENTION
     return next((code for code, kinds in _EXITS.items() if isinstance(error, kinds)), Exit.FAILED)
 
 

@@ -36,7 +36,9 @@ async def conclude(tx: Connection, job: RunState) -> None:
         job.baseline, job.differences = default.id if default else None, differences
 
     totals = job.totals
-    evidence = gates.Evidence(job.total, totals.unmeasured, totals.scores, shared=shared, differences=job.differences)
+    evidence = gates.Evidence(
+        job.total, totals.succeeded, totals.unmeasured, totals.scores, shared=shared, differences=job.differences
+    )
     if not job.baseline:
         evidence = replace(evidence, is_first=not await queries.has_earlier_runs(tx, job))
     job.gate_failures = gates.failures(job.gates, evidence)

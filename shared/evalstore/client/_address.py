@@ -63,7 +63,7 @@ class Address:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A token that was found, and not given, stays out of a pickle. Whoever loads that finds one the same way."""
-        return Address.find, (self.url, self.token if self.token_source == _GIVEN else None)
+        return Address.find, (self.url, self.token if self.token_source == _GIVEN else None, self.project)
 
     @property
     def is_loopback(self) -> bool:

@@ -15,6 +15,7 @@ class Evidence:
     """What the gates need to know of a run, wherever it was executed."""
 
     total: int
+    succeeded: int
     unmeasured: int
     scores: Mapping[str, ScoreSummary]
     is_first: bool = True
@@ -38,6 +39,9 @@ def too_little_measured(run: Evidence, max_errors: float) -> Iterator[str]:
     limit, share = f"which is more than {100 * max_errors:g}%", run.unmeasured / max(run.total, 1)
     if not any(score.scored for score in run.scores.values()):
         yield "Nothing was scored."
+    elif not run.succeeded:
+        # Its zeros would make a baseline that no later run could fall below.
+        yield "The agent answered no trial."
     if share > max_errors:
         yield f"{run.unmeasured:,} of {run.total:,} trials were not measured, {limit}."
         return

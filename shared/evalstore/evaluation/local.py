@@ -123,7 +123,7 @@ class _InMemory:
 
     def apply(self, wanted: Gates) -> list[str]:
         totals = self.totals
-        found = failures(wanted, Evidence(totals.ended, totals.unmeasured, totals.scores))
+        found = failures(wanted, Evidence(totals.ended, totals.succeeded, totals.unmeasured, totals.scores))
         if wanted.fail_on_regression:
             found.append("With no server there is no earlier run to compare with, so a regression would go unseen.")
         return found

@@ -9,14 +9,14 @@ from evalstore.evaluation.gates import Evidence, failures
 from evalstore.models.runs import Difference, Gates, ScoreSummary
 
 
-def run(*, unmeasured=0, errors=0, skipped=0, pairs=None, **facts):
+def run(*, unmeasured=0, errors=0, skipped=0, failed=0, pairs=None, **facts):
     scored = 100 - unmeasured - errors - skipped
     counts = {"examples": scored, "scored": scored, "skipped": skipped, "errors": unmeasured + errors}
     score = ScoreSummary(mean=1 if scored else None, **counts)
     if pairs is not None:
         figures = dict.fromkeys(Difference.model_fields, 0) | {"pairs": pairs}
         facts |= {"shared": ["rouge"], "differences": {"rouge": Difference(**figures)} if pairs else {}}
-    return Evidence(100, unmeasured, {"rouge": score}, **facts)
+    return Evidence(100, 100 - unmeasured - failed, unmeasured, {"rouge": score}, **facts)
 
 
 @pytest.mark.parametrize(
@@ -29,6 +29,8 @@ def run(*, unmeasured=0, errors=0, skipped=0, pairs=None, **facts):
         (run(unmeasured=3, errors=3), "rouge could not score 6 of 100"),
         (run(errors=2, skipped=90), "rouge could not score 2 of 10"),
         (run(skipped=100), "Nothing was scored."),
+        (run(failed=99), None),
+        (run(failed=100), "The agent answered no trial."),
         (run(is_first=False), "Earlier runs exist"),
         (run(pairs=50), None),
         (run(pairs=49), "Only 49 of 100"),
