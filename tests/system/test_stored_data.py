@@ -41,6 +41,9 @@ async def test_stored_data_reads_back_as_it_was_and_can_be_changed(custom_stack,
             for path, then in recorded["replies"].items():
                 assert without_additions(as_recorded(await reader.get(path)), then) == then, path
 
+            for kind in ("/datasets", "/runs", "/generations", "/agents"):
+                assert {each["project"] for each in await admin.everything(kind)} == {"default"}, kind
+
             latest, *_ = await admin.everything("/runs")
             agent = await agents(adding(), name=latest["targetAgent"], api=admin)
             run = await run_to_end(admin, {"id": latest["datasetId"]}, agent, version=latest["version"])
