@@ -1,7 +1,7 @@
 """Wires the API together."""
 
 from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import aclosing, asynccontextmanager, nullcontext
 from functools import partial
 from typing import Any
 from uuid import UUID
@@ -40,6 +40,7 @@ from evalstore_runtime.messages.generations import DraftBatch
 from evalstore_runtime.messages.trials import RunSlot
 from evalstore_runtime.observability.probes import Check, probe_routes
 from evalstore_runtime.process import in_background, serving_http
+from evalstore_runtime.subprocesses import Pool
 
 _WORKER_CALLS_AT_ONCE = 64
 
@@ -65,6 +66,7 @@ async def running(settings: ApiSettings) -> AsyncIterator[int]:
         mesh = services.mesh
         # They stop in reverse order: requests and commands in progress may still need the background work.
         async with (
+            aclosing(services.schema_checkers),
             services.broker.running(),
             in_background(shedder.watch_forever(), *_background_work(services)),
             mesh.running() if mesh else nullcontext(),
@@ -94,6 +96,7 @@ def _services(settings: ApiSettings, database: Database, http: aiohttp.ClientSes
         provider=Provider(settings.oidc_issuer) if settings.oidc_issuer else None,
         capacity=Capacity(settings),
         semaphores=KeyedSemaphore(),
+        schema_checkers=Pool(memory_bytes=settings.import_memory_bytes),
         sweep_due=Wakeup(),
         large_write=Wakeup(),
         generation_changed=Wakeup(),

@@ -23,6 +23,7 @@ COMMANDS = {
         "copy": ("datasets", "Copy a dataset, such as a bundled one, with its files."),
         "groups": ("datasets", "Count the examples by split, tag or a metadata field."),
         "check": ("datasets", "Find duplicates, conflicts, leaked answers and overlap."),
+        "schema": ("schemas", "Show or set the JSON Schemas that examples must meet."),
         "generate": ("generations", "Have an agent draft examples."),
         "review": ("generations", "Accept or reject a generation's drafts."),
         "delete": ("datasets", "Delete a dataset or an example."),

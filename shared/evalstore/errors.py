@@ -134,6 +134,10 @@ class ImportInvalid(Invalid):
     code = "IMPORT_INVALID"
 
 
+class SchemaViolated(Invalid):
+    code = "SCHEMA_VIOLATED"
+
+
 class ExpectedArtifactNotText(Invalid):
     code = "EXPECTED_ARTIFACT_NOT_TEXT"
 

@@ -12,6 +12,7 @@ import os
 import pickle
 import resource
 import socket
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
@@ -23,6 +24,7 @@ _LENGTH_BYTES = 4
 _BUFFER_BYTES = 2_000_000
 # More than a batch has, so that most objects are freed before any collection sees them.
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
+_MOST_IDLE = 2
 
 
 class Interruption(Exception):
@@ -48,6 +50,10 @@ class Child:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader, self._writer = reader, writer
 
+    @property
+    def has_ended(self) -> bool:
+        return self._reader.at_eof()
+
     async def send(self, message: object) -> None:
         """Raises ConnectionError if the child has ended."""
         self._writer.write(_pack(message))
@@ -60,6 +66,38 @@ class Child:
             return pickle.loads(await self._reader.readexactly(length))
         except (asyncio.IncompleteReadError, ConnectionError):
             return None
+
+
+class Pool:
+    """Keeps a few children between requests, for work that is too short to be worth a new process each time."""
+
+    def __init__(self, *, memory_bytes: int) -> None:
+        self._memory_bytes = memory_bytes
+        self._idle: defaultdict[object, list[tuple[Child, contextlib.AsyncExitStack]]] = defaultdict(list)
+
+    async def ask(self, serve: Callable[[Parent], None], message: object) -> Any:
+        """The reply of a child that runs `serve`, or None if the message killed it. It never waits for a busy child."""
+        idle = self._idle[serve]
+        while idle and idle[-1][0].has_ended:
+            await idle.pop()[1].aclose()
+        if idle:
+            child, running = idle.pop()
+        else:
+            running = contextlib.AsyncExitStack()
+            child = await running.enter_async_context(forked(serve, memory_bytes=self._memory_bytes))
+        async with running:
+            with contextlib.suppress(ConnectionError):
+                await child.send(message)
+            if isinstance(reply := await child.receive(), Exception):
+                raise reply
+            if reply is not None and len(idle) < _MOST_IDLE:
+                idle.append((child, running.pop_all()))
+            return reply
+
+    async def aclose(self) -> None:
+        for idle in self._idle.values():
+            while idle:
+                await idle.pop()[1].aclose()
 
 
 def start_fork_server(*preloaded: str) -> None:

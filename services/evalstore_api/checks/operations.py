@@ -1,4 +1,4 @@
-"""Counting a dataset's groups, and checking it for faults."""
+"""Counting a dataset's groups, and checking it for faults and against its schema."""
 
 import contextlib
 import hashlib
@@ -9,7 +9,9 @@ import msgspec
 
 from evalstore.errors import Conflict, Invalid, NotFound
 from evalstore.models.base import Page, PageMeta, PageRequest
+from evalstore.models.datasets import ListSchemaViolations
 from evalstore.models.insights import CheckDataset, Finding, Group, ListGroups
+from evalstore.models.schemas import SchemaViolation
 from evalstore.models.selection import Selection
 from evalstore.models.tokens import Role
 from evalstore_api.checks import queries
@@ -19,6 +21,7 @@ from evalstore_api.core.database import Connection
 from evalstore_api.core.operation import Call, operation
 from evalstore_api.core.paging import Count, Int32, Window, window_of
 from evalstore_api.core.replies import Encoded, encode
+from evalstore_api.datasets import schemas
 from evalstore_api.datasets.queries import datasets
 from evalstore_api.datasets.queries.datasets import Snapshot, snapshot_of
 from evalstore_api.datasets.queries.selections import Reader
@@ -34,6 +37,13 @@ class _Cursor(NamedTuple):
     version: Int32
     against_version: Int32 | None = None
     total: Count = 0
+
+
+class _ViolationsCursor(NamedTuple):
+    schema_digest: Annotated[str, msgspec.Meta(max_length=32)]
+    version: Int32
+    after: Count
+    total: Count
 
 
 @operation("datasets.groups", "GET /datasets/{dataset_id}/groups", role=Role.READER)
@@ -69,6 +79,37 @@ async def check_dataset(call: Call, request: CheckDataset) -> Encoded[Page[Findi
     listed = list(map(msgspec.Raw, report.read(window.offset, window.size)))
     meta = _meta(window, len(listed), _Cursor(request_digest, snapshot.version, other and other.version, len(report)))
     return Encoded(encode({"data": listed, "meta": meta}))
+
+
+@operation("datasets.violations", "GET /datasets/{dataset_id}/schema/violations", role=Role.READER, slow=True)
+async def list_schema_violations(call: Call, request: ListSchemaViolations) -> Page[SchemaViolation]:
+    """List the examples that break the dataset's schema, in sequence order. Without a schema there are none."""
+    window: Window[_ViolationsCursor] = window_of(request, _ViolationsCursor)
+    mark = window.mark
+    async with call.connection() as connection:
+        dataset = await datasets.get(connection, request.dataset_id)
+        snapshot = await snapshot_of(connection, dataset.id, mark.version) if mark else dataset.snapshot
+    digest = hashlib.sha256(f"{dataset.id} {dataset.schema}".encode()).hexdigest()[:32]
+    if mark and mark.schema_digest != digest:
+        raise Conflict("The schema has changed since the first page, or the cursor is another list's. Start again.")
+
+    # The first page reads every example, for the count. A later one reads only until it is full.
+    seen, found = 0, list[SchemaViolation]()
+    if dataset.schema:
+        batches = schemas.violations_in(
+            call, call.connection, dataset.schema, snapshot, after=mark.after if mark else 0
+        )
+        async with contextlib.aclosing(batches):
+            async for violations in batches:
+                found += violations[max(window.skip - seen, 0) :][: window.size + 1 - len(found)]
+                seen += len(violations)
+                if mark and len(found) > window.size:
+                    break
+    total = mark.total if mark else seen
+    page = window.page(
+        found, total, lambda last: _ViolationsCursor(digest, snapshot.version, last.sequence_number, total)
+    )
+    return Page(data=page.data, meta=PageMeta(pagination=page.meta.pagination, version=snapshot.version))
 
 
 def _resume(request: ListGroups | CheckDataset) -> tuple[Window[_Cursor], str]:

@@ -26,6 +26,7 @@ from evalstore_api.core.outbox import Outbox
 from evalstore_api.core.settings import ApiSettings
 from evalstore_runtime.amqp.broker import Broker
 from evalstore_runtime.amqp.rpc import RpcClient
+from evalstore_runtime.subprocesses import Pool
 
 Input = TypeVar("Input", bound=Request)
 Output = TypeVar("Output")
@@ -88,6 +89,7 @@ class Services:
     provider: Provider | None
     capacity: Capacity
     semaphores: KeyedSemaphore
+    schema_checkers: Pool
     sweep_due: Wakeup
     large_write: Wakeup
     generation_changed: Wakeup

@@ -17,7 +17,7 @@ from evalstore_api.core.database import Connection
 from evalstore_api.core.ids import id_series
 from evalstore_api.core.operation import Call, Services
 from evalstore_api.core.validation import require_short, require_storable
-from evalstore_api.datasets import artifacts
+from evalstore_api.datasets import artifacts, schemas
 from evalstore_api.datasets.queries import datasets, revisions
 from evalstore_api.datasets.queries.datasets import Dataset
 from evalstore_api.datasets.queries.revisions import Revision
@@ -64,21 +64,24 @@ async def record_version(
         call.services.database.after_commit(tx, call.services.large_write.notify)
     version = dataset.version + 1
     event = DatasetChanged(project=dataset.project, dataset_id=dataset.id, name=dataset.name, version=version)
+    changed = dataset._replace(
+        version=version,
+        example_count=dataset.example_count + counts.added - counts.removed,
+        last_sequence_number=last_sequence_number,
+        used_fields=sorted({*dataset.used_fields, *used_fields}),
+        updated_at=datetime.now(UTC),
+    )
     await datasets.insert_version(
         tx,
-        dataset._replace(
-            version=version,
-            example_count=dataset.example_count + counts.added - counts.removed,
-            last_sequence_number=last_sequence_number,
-            used_fields=sorted({*dataset.used_fields, *used_fields}),
-            updated_at=datetime.now(UTC),
-        ),
+        changed,
         revisions,
         counts=(counts.added, counts.changed, counts.moved, counts.removed),
         created_by=call.caller.name,
         message=message,
         event=(event.routing_key, call.services.outbox.prepare_event(tx, event)),
     )
+    if dataset.schema and (counts.added or counts.changed):
+        await schemas.require_met(call, tx, changed, is_all_new=counts.added == changed.example_count)
     return version
 
 

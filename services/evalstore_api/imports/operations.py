@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evalstore._internal.limits import Limits
-from evalstore.errors import ImportInvalid, Invalid, TooLarge, Unavailable
+from evalstore.errors import ImportInvalid, Invalid, Problem, TooLarge, Unavailable
 from evalstore.models.datasets import CreateDataset
 from evalstore.models.examples import Example, Source
 from evalstore.models.imports import (
@@ -34,7 +34,7 @@ from evalstore_api.core.artifact_store import ObjectMissing
 from evalstore_api.core.database import Connection, DatasetBusy
 from evalstore_api.core.limits import Holdings
 from evalstore_api.core.operation import Call, SpooledFile, operation
-from evalstore_api.datasets import artifacts, records, uploads
+from evalstore_api.datasets import artifacts, records, schemas, uploads
 from evalstore_api.datasets.locks import lock
 from evalstore_api.datasets.queries import datasets
 from evalstore_api.datasets.queries.datasets import Dataset
@@ -45,13 +45,13 @@ from evalstore_api.imports import safety
 from evalstore_api.imports.attachments import BundledFiles
 from evalstore_api.imports.matching import Matcher, revise
 from evalstore_api.imports.parser import NeedsMatching, Parsed, ParseJob, parse
-from evalstore_api.imports.queries import staging
+from evalstore_api.imports.queries import pairs, staging
 from evalstore_api.imports.queries.pairs import Columns
 from evalstore_api.imports.queries.staging import Written
 from evalstore_runtime import subprocesses
 
 _RELEASE = metadata.version("evalstore")
-_NOT_ABOUT_THE_ROWS = {"if_version", "message", "force", "upload_id", "description", "manifest", "project"}
+_NOT_ABOUT_THE_ROWS = {"if_version", "message", "force", "upload_id", "description", "schema", "manifest", "project"}
 _QUEUE_SECONDS = 120
 
 
@@ -63,6 +63,7 @@ class ImportsBusy(Unavailable):
 class _Target(NamedTuple):
     dataset: Dataset
     is_new: bool = False
+    has_new_schema: bool = False
 
 
 @operation(
@@ -96,20 +97,25 @@ async def apply_dataset(call: Call, request: ApplyDataset) -> ImportResult:
 
     Without a file, the examples are left alone.
     """
+    edits: dict[str, Any] = {}
+    if request.description is not None:
+        edits["description"] = request.description or None
+    if request.schema is not None:
+        edits["schema"] = await schemas.checked_text(call, request.schema)
 
     async def lock_target(tx: Connection) -> _Target:
-        dataset, is_new = await _lock_or_create(call, tx, request)
-        if request.description is not None:
-            dataset = await records.edit(call, tx, dataset, dataset._replace(description=request.description or None))
-        return _Target(dataset, is_new)
+        dataset, is_new, _ = await _lock_or_create(call, tx, request)
+        edited = await records.edit(call, tx, dataset, dataset._replace(**edits))
+        return _Target(edited, is_new, has_new_schema=edited.schema != dataset.schema)
 
     if call.file or request.upload_id:
         return await _import(call, request, await _dataset_named(call, request.name), lock_target, mode="replace")
     async with call.transaction(dry_run=request.dry_run) as tx:
-        dataset, is_new = await lock_target(tx)
+        dataset, is_new, _ = target = await lock_target(tx)
         await datasets.record_apply(tx, dataset.id, request.manifest, None)
         dataset_id = None if request.dry_run and is_new else dataset.id
         result = ImportResult(dataset_id=dataset_id, dataset_created=is_new, version=dataset.version)
+        result = await _with_schema_report(call, tx, target, result)
         await call.remember(tx, result)
     return result
 
@@ -176,6 +182,25 @@ async def _lock_or_create(call: Call, tx: Connection, request: ImportDataset | A
     return _Target(await lock(tx, dataset.id, request.if_version), is_new=created is not None)
 
 
+async def _with_schema_report(call: Call, tx: Connection, target: _Target, result: ImportResult) -> ImportResult:
+    if not target.has_new_schema:
+        return result
+    report = await schemas.report_on(call, tx, await datasets.get(tx, target.dataset.id))
+    return result.model_copy(update={"schema_report": report})
+
+
+async def _by_line(tx: Connection, refusal: schemas.Refusal, parsed: Parsed, *, is_staged: bool) -> ImportInvalid:
+    """A new example has the id of its row, and an edited one is paired with its row."""
+    row_ids = await pairs.row_ids_of(tx, [each.example_id for each in refusal.violations]) if is_staged else {}
+    problems = [
+        Problem(schemas.in_words(fault), fault.path, parsed.line_of(row_ids.get(each.example_id, each.example_id)))
+        for each in refusal.violations
+        for fault in each.faults
+    ]
+    sentences = (f"{parsed.unit.title()} {problem.line}: {problem.message}" for problem in problems)
+    return ImportInvalid(schemas.summary_of(sentences, "The file cannot be imported."), problems)
+
+
 def _printable(filename: str | None) -> str | None:
     name = uploads.without_folders(filename)[-255:]
     return name.encode(errors="replace").decode().replace("\0", "") or None
@@ -227,10 +252,11 @@ class _Import:
             return None
         with contextlib.suppress(NeedsMatching):
             async with self.call.transaction() as tx:
-                dataset = (await self.lock_target(tx)).dataset
+                target = await self.lock_target(tx)
+                dataset = target.dataset
                 if (dataset.id, dataset.version) != (unlocked.id, unlocked.version):
                     raise NeedsMatching
-                return await self._record(tx, dataset, result)
+                return await self._record(tx, dataset, await _with_schema_report(self.call, tx, target, result))
         return None
 
     async def _fill_empty(self) -> ImportResult:
@@ -324,15 +350,18 @@ class _Import:
             settled = await artifacts.settle(call, tx, dataset, written.dropped_artifacts)
             if not request.force:
                 safety.refuse_destruction(settled.destroyed)
-        version = await record_version(
-            call,
-            tx,
-            dataset,
-            counts,
-            message=request.message,
-            last_sequence_number=written.last_sequence_number,
-            used_fields=parsed.report.fields,
-        )
+        try:
+            version = await record_version(
+                call,
+                tx,
+                dataset,
+                counts,
+                message=request.message,
+                last_sequence_number=written.last_sequence_number,
+                used_fields=parsed.report.fields,
+            )
+        except schemas.Refusal as refusal:
+            raise await _by_line(tx, refusal, parsed, is_staged=files is not None) from None
         result = ImportResult(
             dataset_id=dataset.id,
             dataset_created=target.is_new,
@@ -348,6 +377,7 @@ class _Import:
             columns=parsed.report.columns,
             warnings=parsed.report.warnings,
         )
+        result = await _with_schema_report(call, tx, target, result)
         if not request.dry_run:
             await staging.save_last_import(tx, self.fingerprint, result)
             return await self._record(tx, dataset, result)

@@ -3,8 +3,12 @@
 It imports no server library, so that the process it is forked from stays small.
 """
 
+from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from uuid import UUID
 
 from evalstore._internal.limits import Limits
 from evalstore._internal.rows import MAX_SEQUENCE_NUMBER, Row
@@ -44,6 +48,13 @@ class Parsed:
     is_numbered: bool
     is_in_order: bool
     preview: list[Row]
+    unit: str
+    first_id: UUID
+    lines: Sequence[int]
+
+    def line_of(self, row_id: UUID) -> int:
+        """Where a row is in the file, counted in `unit`s. The rows' ids are consecutive."""
+        return self.lines[row_id.int - self.first_id.int]
 
 
 class NeedsMatching(Interruption):
@@ -58,7 +69,9 @@ def parse(parent: Parent, job: ParseJob, placement: tuple[object, ...] | None) -
     seen: set[int] = set()
     count = sent_bytes = number = repeats = first_repeat = 0
     given, is_in_order = -MAX_SEQUENCE_NUMBER - 1, True
-    for (line, row), example_id in zip(file, id_series(), strict=False):
+    first_id, lines = next(ids := id_series()), array("I")
+    for (line, row), example_id in zip(file, chain([first_id], ids), strict=False):
+        lines.append(line)
         content = row[1:]
         # The file's numbers are kept as far as they can be. A row without one follows the row above it.
         if (own := row[0]) is not None:
@@ -88,4 +101,15 @@ def parse(parent: Parent, job: ParseJob, placement: tuple[object, ...] | None) -
             f"Rows that repeat an earlier row were kept ({repeats:,} in all, first at {file.unit} {first_repeat})."
         )
     is_numbered = job.numbers_count and given >= -MAX_SEQUENCE_NUMBER
-    return Parsed(file.report, file.attachments, count, number, is_numbered, is_in_order, preview)
+    return Parsed(
+        file.report,
+        file.attachments,
+        count,
+        number,
+        is_numbered,
+        is_in_order,
+        preview,
+        file.unit,
+        UUID(first_id),
+        lines,
+    )

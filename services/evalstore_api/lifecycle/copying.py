@@ -58,6 +58,8 @@ async def copy_dataset(call: Call, request: CopyDataset) -> CopiedDataset:
             if not (dataset := await records.create(call, tx, fields)):
                 raise datasets.name_taken(request.name)
             await copy.fill(tx, dataset, of_bundled=original.bundled)
+            if original.schema:  # It is set last, since a copy also has the examples that break it.
+                await datasets.update(tx, dataset._replace(schema=original.schema))
             copied = CopiedDataset(
                 **dict(describe(call, await datasets.get(tx, dataset.id))),
                 missing_files=[file.name for file in placed if file.stored.destroyed],

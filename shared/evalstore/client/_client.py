@@ -224,6 +224,7 @@ class Client:
 
     groups = _blocking(AsyncClient.groups)
     check = _blocking(AsyncClient.check)
+    schema_violations = _blocking(AsyncClient.schema_violations)
 
     list_versions = _blocking(AsyncClient.list_versions)
     get_version = _blocking(AsyncClient.get_version)

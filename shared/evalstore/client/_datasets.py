@@ -19,9 +19,10 @@ from evalstore.client._options import (
 from evalstore.client._session import HttpCall, Listing, Methods
 from evalstore.errors import Invalid, NotFound
 from evalstore.models.base import MAX_PAGE_SIZE
-from evalstore.models.datasets import DatasetInfo
+from evalstore.models.datasets import DatasetInfo, UpdatedDataset
 from evalstore.models.history import Change, CopiedDataset, HistoryEntry, Release, RestoreResult, Version, VersionDetail
 from evalstore.models.insights import Finding, Group
+from evalstore.models.schemas import SchemaViolation
 
 
 class DatasetMethods(Methods):
@@ -57,9 +58,10 @@ class DatasetMethods(Methods):
         call = await self._about(dataset, "POST /datasets/{dataset_id}/copy", True, **fields)
         return await self._session.one(CopiedDataset, call)
 
-    async def update_dataset(self, dataset: DatasetRef, **edit: Unpack[DatasetEdit]) -> DatasetInfo:
-        """Rename or describe a dataset. Only the fields that are given change."""
-        return await self._session.one(DatasetInfo, await self._about(dataset, "PATCH /datasets/{dataset_id}", **edit))
+    async def update_dataset(self, dataset: DatasetRef, **edit: Unpack[DatasetEdit]) -> UpdatedDataset:
+        """Rename or describe a dataset, or set its schema. Only the fields that are given change."""
+        call = await self._about(dataset, "PATCH /datasets/{dataset_id}", "schema" in edit, **edit)
+        return await self._session.one(UpdatedDataset, call)
 
     async def delete_dataset(self, dataset: DatasetRef, *, force: bool = False, if_version: int | None = None) -> None:
         """Delete a dataset with all its versions and files. One that has releases or runs needs `force`."""
@@ -111,6 +113,11 @@ class InsightMethods(DatasetMethods):
         route = "GET /datasets/{dataset_id}/check"
         call = await self._about(dataset, route, True, against=other, against_version=against_version, **selection)
         return await self._session.listing(Finding, call, limit)
+
+    async def schema_violations(self, dataset: DatasetRef, *, limit: int | None = None) -> Listing[SchemaViolation]:
+        """The examples that break the dataset's schema, because they were there before it was set."""
+        call = await self._about(dataset, "GET /datasets/{dataset_id}/schema/violations", True)
+        return await self._session.listing(SchemaViolation, call, limit)
 
 
 class HistoryMethods(DatasetMethods):

@@ -15,6 +15,7 @@ from evalstore.models.evaluators import Evaluator
 from evalstore.models.examples import Assertion, Example, FollowUp, Sandbox, Tool, ToolCall
 from evalstore.models.imports import ExportLayout, FileDetail, ImportFormat, ImportMode, LayoutName
 from evalstore.models.runs import Gates
+from evalstore.models.schemas import DatasetSchema
 
 VersionName = int | str
 """A version's number, or a release's name."""
@@ -86,6 +87,7 @@ class DatasetFields(TypedDict, total=False):
     description: str | None
     category: str
     target_type: TargetType
+    schema: DatasetSchema | Mapping[str, Any] | None
 
 
 class DatasetEdit(DatasetFields, total=False):
@@ -138,6 +140,7 @@ class ImportFileOptions(FileOptions, total=False):
 
 class ApplyOptions(FileOptions, total=False):
     description: str | None
+    schema: DatasetSchema | Mapping[str, Any] | None
     manifest: str | None
 
 

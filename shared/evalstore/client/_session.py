@@ -296,7 +296,7 @@ def _is_list(value: object) -> TypeGuard[Collection[Any]]:
 
 
 def _text(value: object) -> str:
-    return _json(value) if isinstance(value, bool | Mapping | Iterator) else str(value)
+    return _json(value) if isinstance(value, bool | Mapping | BaseModel | Iterator) else str(value)
 
 
 def _json(value: object) -> str:

@@ -8,19 +8,19 @@ from evalstore.models.base import (
     DEFAULT_PROJECT,
     ConditionalWrite,
     InProject,
-    Model,
     NonBlank,
     PageRequest,
     Request,
     VersionedWrite,
 )
+from evalstore.models.schemas import SchemaReport, WithSchema
 
 TargetType = Literal["GRAPH", "SKILL", "MODEL"]
 MAX_DESCRIPTION_LENGTH = 10_000
 Description = Annotated[str, Field(max_length=MAX_DESCRIPTION_LENGTH)]
 
 
-class DatasetInfo(Model):
+class DatasetInfo(WithSchema):
     """A named collection of examples."""
 
     id: UUID
@@ -43,6 +43,11 @@ class DatasetInfo(Model):
     updated_at: datetime
 
 
+class UpdatedDataset(DatasetInfo):
+    schema_report: SchemaReport | None = Field(None, exclude_if=lambda report: report is None)
+    """If the request set a schema, the examples that break it."""
+
+
 class DatasetRequest(Request):
     dataset_id: UUID
 
@@ -62,20 +67,24 @@ class ListDatasets(PageRequest, InProject):
     """Text in the name or description, in any case."""
 
 
-class CreateDataset(InProject):
+class CreateDataset(WithSchema, InProject):
     name: NonBlank
     description: Description | None = None
     category: NonBlank = "CUSTOM"
     target_type: TargetType = "GRAPH"
 
 
-class UpdateDataset(DatasetWrite):
+class UpdateDataset(WithSchema, DatasetWrite):
     """Only the fields that are sent change."""
 
     name: NonBlank | None = None
     description: Description | None = None
     category: NonBlank | None = None
     target_type: TargetType | None = None
+
+
+class ListSchemaViolations(PageRequest, DatasetRequest):
+    pass
 
 
 class DeleteDataset(DatasetWrite):

@@ -5,12 +5,14 @@ from uuid import UUID
 from pydantic import Field, ValidationInfo, field_validator
 from pydantic.alias_generators import to_camel, to_snake
 
+from evalstore._internal import exact_json
 from evalstore._internal.rows import ID_COLUMN, Row
 from evalstore.models.artifacts import ArtifactRole
 from evalstore.models.base import InProject, Model, NonBlank, Request, VersionedWrite
 from evalstore.models.datasets import DatasetRequest, Description
 from evalstore.models.examples import Example
 from evalstore.models.history import Change
+from evalstore.models.schemas import SchemaReport, WithSchema
 from evalstore.models.selection import Selection, TextList
 
 ImportFormat = Literal["csv", "tsv", "json", "jsonl", "yaml", "xlsx", "parquet", "bundle"]
@@ -133,12 +135,20 @@ class ImportDataset(ModalImport, InProject):
     """The dataset to import into. It is created if there is none."""
 
 
-class ApplyDataset(ImportOptions, InProject):
+class ApplyDataset(WithSchema, ImportOptions, InProject):
+    """The schema is left as it is unless given."""
+
     name: NonBlank
     description: Description | None = None
     """Left as it is unless given. Empty clears it."""
     manifest: str | None = None
     """The name of the manifest that lists the dataset, which is recorded for pruning."""
+
+    @field_validator("schema", mode="before")
+    @classmethod
+    def _parse_schema(cls, given: object) -> object:
+        """A query string or a form has it as JSON text."""
+        return exact_json.loads(given or "{}") if isinstance(given, str) else given
 
 
 class ImportResult(Model):
@@ -165,6 +175,8 @@ class ImportResult(Model):
     """In a dry run, the file's first examples."""
     changes: list[Change] | None = Field(None, exclude_if=lambda changes: changes is None)
     """In a dry run, the first changes that it would make."""
+    schema_report: SchemaReport | None = Field(None, exclude_if=lambda report: report is None)
+    """If an apply changed the schema, the examples that it left as they were and that break it."""
 
 
 class ExportExamples(Selection, DatasetRequest):

@@ -4,13 +4,20 @@ from uuid import UUID
 
 from evalstore.errors import Forbidden
 from evalstore.models.base import Page
-from evalstore.models.datasets import CreateDataset, DatasetInfo, DatasetRequest, ListDatasets, UpdateDataset
+from evalstore.models.datasets import (
+    CreateDataset,
+    DatasetInfo,
+    DatasetRequest,
+    ListDatasets,
+    UpdateDataset,
+    UpdatedDataset,
+)
 from evalstore.models.tokens import Role
 from evalstore_api.core.database import Connection
 from evalstore_api.core.operation import Call, operation
 from evalstore_api.core.paging import window_of
 from evalstore_api.core.validation import invalid
-from evalstore_api.datasets import records
+from evalstore_api.datasets import records, schemas
 from evalstore_api.datasets.locks import locked
 from evalstore_api.datasets.queries import datasets, files
 from evalstore_api.datasets.queries.datasets import Dataset
@@ -48,15 +55,19 @@ async def get_dataset(call: Call, request: DatasetRequest) -> DatasetInfo:
     return dataset
 
 
-@operation("datasets.update", "PATCH /datasets/{dataset_id}", role=Role.EDITOR)
-async def update_dataset(call: Call, request: UpdateDataset) -> DatasetInfo:
-    """Rename or describe a dataset. Its version stays, since no example changes."""
+@operation("datasets.update", "PATCH /datasets/{dataset_id}", role=Role.EDITOR, slow=True)
+async def update_dataset(call: Call, request: UpdateDataset) -> UpdatedDataset:
+    """Rename or describe a dataset, or set its schema. Its version stays, since no example changes."""
     edits = request.model_dump(exclude_unset=True, exclude={"dataset_id", "if_version"}, by_alias=False)
     for field, value in edits.items():
-        if value is None and field != "description":
+        if value is None and field not in ("description", "schema"):
             raise invalid(field, "cannot be null")
+    if "schema" in edits:
+        edits["schema"] = await schemas.checked_text(call, request.schema)
     async with locked(call, request.dataset_id, request.if_version) as (tx, dataset):
-        updated = describe(call, await records.edit(call, tx, dataset, dataset._replace(**edits)))
+        edited = await records.edit(call, tx, dataset, dataset._replace(**edits))
+        report = await schemas.report_on(call, tx, edited) if "schema" in edits else None
+        updated = UpdatedDataset(**dict(describe(call, edited)), schema_report=report)
         await call.remember(tx, updated)
     return updated
 

@@ -11,7 +11,7 @@ import msgspec
 from asyncpg import Record
 
 from evalstore._internal.rows import Row
-from evalstore.errors import Forbidden, Invalid, NotFound, TooLarge
+from evalstore.errors import Forbidden, Invalid, NotFound, Problem, SchemaViolated, TooLarge
 from evalstore.models.base import Model, Page, PageMeta
 from evalstore.models.examples import (
     BatchResult,
@@ -33,6 +33,7 @@ from evalstore_api.core.operation import Call, operation
 from evalstore_api.core.paging import Batch, Count, Int32, bad_cursor, page_in_pieces, window_of
 from evalstore_api.core.replies import PIECE_BYTES, Encoded, encode
 from evalstore_api.core.validation import as_invalid, validate
+from evalstore_api.datasets import schemas
 from evalstore_api.datasets.locks import locked, locked_example
 from evalstore_api.datasets.queries import revisions
 from evalstore_api.datasets.queries.datasets import snapshot_of
@@ -185,7 +186,10 @@ async def apply_batch(call: Call, request: ExampleBatch) -> BatchResult:
             with _naming(f"update.{position}"):
                 edits.rewrite(current[edit.id], _edited_row(call, current[edit.id], edit))
         created_ids = [edits.add(row, _TYPED).example_id for row in new_rows]
-        version, counts, held_by_releases = await edits.save(request.message)
+        try:
+            version, counts, held_by_releases = await edits.save(request.message)
+        except schemas.Refusal as refusal:
+            raise _by_place_in_batch(refusal, request, created_ids) from None
         result = BatchResult(
             created=counts.added,
             updated=counts.changed,
@@ -206,6 +210,14 @@ def _naming(item: str) -> Iterator[None]:
     except (Invalid, TooLarge) as error:
         problems = [replace(p, field=f"{item}.{p.field}" if p.field else item) for p in error.problems]
         raise type(error)(f"In {item}: {error.message}", problems) from None
+
+
+def _by_place_in_batch(refusal: schemas.Refusal, request: ExampleBatch, created_ids: list[UUID]) -> SchemaViolated:
+    places = {example_id: f"add.{position}" for position, example_id in enumerate(created_ids)}
+    places |= {edit.id: f"update.{position}" for position, edit in enumerate(request.update)}
+    faults = [(places[each.example_id], fault) for each in refusal.violations for fault in each.faults]
+    problems = [Problem(f"In {place}: {schemas.in_words(fault)}", f"{place}.{fault.path}") for place, fault in faults]
+    return SchemaViolated(schemas.summary_of(problem.message for problem in problems), problems)
 
 
 def _edited_row(call: Call, current: Revision, edit: ExampleEdit) -> Row:

@@ -34,6 +34,13 @@ class Dataset(NamedTuple):
     applied_version: int | None
     bundled: bool
     project: str
+    schema: str | None
+
+    @property
+    def snapshot(self) -> "Snapshot":
+        return Snapshot(
+            self.id, self.name, self.used_fields, self.version, self.example_count, self.last_sequence_number
+        )
 
 
 class Snapshot(NamedTuple):
@@ -135,7 +142,8 @@ async def update(tx: Connection, edited: Dataset) -> Dataset:
     try:
         row = await tx.fetchrow(
             """
-            update datasets set name = $2, description = $3, category = $4, target_type = $5, updated_at = now()
+            update datasets
+            set name = $2, description = $3, category = $4, target_type = $5, schema = $6, updated_at = now()
             where id = $1 returning *
             """,
             edited.id,
@@ -143,6 +151,7 @@ async def update(tx: Connection, edited: Dataset) -> Dataset:
             edited.description,
             edited.category,
             edited.target_type,
+            edited.schema,
         )
     except asyncpg.UniqueViolationError:
         raise name_taken(edited.name) from None

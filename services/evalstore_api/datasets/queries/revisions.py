@@ -9,7 +9,7 @@ from uuid import UUID
 
 import asyncpg
 
-from evalstore._internal.rows import Row
+from evalstore._internal.rows import CONTENT_FIELDS, Row
 from evalstore.errors import NotFound
 from evalstore.models.artifacts import ArtifactRole
 from evalstore_api.core.database import Connection
@@ -112,6 +112,24 @@ async def close(tx: Connection, revisions: Sequence[Revision], version: int) -> 
         "update example_revisions set valid_to = $3 where example_id = $1 and valid_from = $2",
         [(revision.example_id, revision.valid_from, version) for revision in revisions],
     )
+
+
+async def numbers_with_new_content(tx: Connection, dataset_id: UUID, version: int) -> list[int]:
+    """The examples that a version added or edited, in order. It leaves out those that only moved or changed a file."""
+    old, new = (", ".join(f"{side}.{name}" for name in CONTENT_FIELDS) for side in ("earlier", "r"))
+    numbers: list[int] = await tx.fetchval(
+        f"""
+        select coalesce(array_agg(sequence_number order by sequence_number), '{{}}') from example_revisions r
+        where dataset_id = $1 and valid_from > 0 and valid_from = $2 and coalesce((
+            select earlier.valid_to < $2 or ({old}) is distinct from ({new}) from example_revisions earlier
+            where earlier.example_id = r.example_id and earlier.valid_from < $2
+            order by earlier.valid_from desc limit 1
+        ), true)
+        """,
+        dataset_id,
+        version,
+    )
+    return numbers
 
 
 async def merge_filter_index(connection: Connection) -> None:

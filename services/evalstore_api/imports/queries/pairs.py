@@ -159,6 +159,12 @@ async def delete_of_rows(tx: Connection, row_ids: Sequence[UUID]) -> int:
     return rows_affected(await tx.execute("delete from pairs where id in (select unnest($1::uuid[]))", row_ids))
 
 
+async def row_ids_of(tx: Connection, example_ids: Sequence[UUID]) -> dict[UUID, UUID]:
+    """The row that each of these examples is paired with, if it is."""
+    rows = await tx.fetch("select example_id, id from pairs where example_id = any($1::uuid[])", example_ids)
+    return {row["example_id"]: row["id"] for row in rows}
+
+
 async def mark_changed_details(tx: Connection, dataset_id: UUID, columns: Columns, *, only_keyed: bool) -> None:
     condition = "basis = 'key'" if only_keyed else "true"
     await tx.execute(

@@ -42,7 +42,7 @@ _TABLES = f"""
 _CONTENT = ", ".join(CONTENT_FIELDS)
 _IS_CURRENT = "r.dataset_id = $1 and r.valid_from > 0 and r.valid_to = 2147483647"
 _RENUMBERED = "pairs join incoming using (id) where pairs.stored_number <> incoming.sequence_number"
-_NO_CHANGE = {"dataset_created": False, "created": 0, "updated": 0, "deleted": 0, "moved": 0}
+_NO_CHANGE = {"dataset_created": False, "created": 0, "updated": 0, "deleted": 0, "moved": 0, "schema_report": None}
 
 
 class Written(NamedTuple):

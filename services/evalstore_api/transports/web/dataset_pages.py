@@ -50,6 +50,18 @@ async def findings(visit: Visit) -> web.Response:
     return visit.render("parts/findings.html", page=page, quoted=quoted, dataset_id=dataset_id)
 
 
+@view("/datasets/{dataset}/schema")
+async def schema(visit: Visit) -> web.Response:
+    return visit.render("schema.html", dataset=await visit.get("datasets.get", datasetId=visit.asked("dataset")))
+
+
+@view("/datasets/{dataset}/violations")
+async def violations(visit: Visit) -> web.Response:
+    dataset_id = visit.asked("dataset")
+    page = await visit.page("datasets.violations", datasetId=dataset_id)
+    return visit.render("parts/violations.html", page=page, dataset_id=dataset_id)
+
+
 @view("/datasets/{dataset}")
 async def table(visit: Visit) -> web.Response:
     """The table of a dataset's examples. Its address holds the whole view, in the API's own parameters."""

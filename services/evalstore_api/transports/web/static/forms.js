@@ -13,7 +13,9 @@ on("submit", "form[data-api]", (form) =>
     const fields = method === "PATCH" ? changedFields(form) : allFields(form).filter(([, json]) => json !== "null");
     const path = fill(route, (name) => form.elements.namedItem(name).value);
     const { data } = await request(method, path, { body: objectOf(fields) });
-    leave(form.dataset.done, fill(form.dataset.then, (name) => data[name]));
+    const broken = data?.schemaReport?.count;
+    if (broken) leave("Saved. Some examples break the schema.", `/datasets/${data.id}/schema`);
+    else leave(form.dataset.done, fill(form.dataset.then, (name) => data[name]));
   }),
 );
 

@@ -27,7 +27,7 @@ const PHRASES = [
   [/\bjudgeAgent\b/g, "judge"],
   [/\bllm_judge\b/g, "LLM judge"],
   [/\bkeyEnv\b/g, "“Key variable”"],
-  [/\bexpectedResponse\b/g, "expected response"],
+  [/(?<!schema\.)\bexpectedResponse\b/g, "expected response"],
 ];
 
 export function inOurWords({ code, message }) {
