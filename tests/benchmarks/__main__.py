@@ -16,6 +16,7 @@ SUITES = [
     "writes",
     "files",
     "history",
+    "schemas",
     "generation",
     "runs",
     "commands",

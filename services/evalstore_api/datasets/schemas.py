@@ -3,7 +3,8 @@
 from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
 from operator import itemgetter
-from typing import Any
+
+from asyncpg import Record
 
 from evalstore._internal import exact_json
 from evalstore._internal.rows import Row
@@ -72,7 +73,7 @@ def parsed(text: str | None) -> DatasetSchema | None:
     return DatasetSchema(**exact_json.loads(text)) if text else None
 
 
-async def faults_of(call: Call, schema: str, rows: Sequence[Sequence[Any]]) -> dict[int, list[SchemaFault]]:
+async def faults_of(call: Call, schema: str, rows: Sequence[Row | Record]) -> dict[int, list[SchemaFault]]:
     """The faults of the rows that have any, by position. Each row starts with the fields of a Row."""
     examples = list(map(_checked_fields, rows))
     seconds = _BASE_SECONDS + _SECONDS_PER_CHARACTER * sum(len(text) for each in examples for text in each if text)
