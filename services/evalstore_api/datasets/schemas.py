@@ -1,7 +1,8 @@
 """Holds examples to their dataset's schema, and finds those that break it."""
 
-from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
+from itertools import islice
 from operator import itemgetter
 
 from asyncpg import Record
@@ -45,6 +46,16 @@ class Refusal(SchemaViolated):
             for fault in each.faults
         ]
         super().__init__(summary_of(problem.message for problem in problems), problems)
+
+
+def refusal_by_place(faults: Mapping[str, Sequence[SchemaFault]]) -> SchemaViolated:
+    """For a request with lists of examples. Each key is an example's place in it, such as `add.3`."""
+    problems = [
+        Problem(f"In {place}: {in_words(fault)}", f"{place}.{fault.path}")
+        for place in islice(faults, _MOST_LISTED)
+        for fault in faults[place]
+    ]
+    return SchemaViolated(summary_of(problem.message for problem in problems), problems)
 
 
 def in_words(fault: SchemaFault) -> str:

@@ -11,7 +11,7 @@ import msgspec
 from asyncpg import Record
 
 from evalstore._internal.rows import Row
-from evalstore.errors import Forbidden, Invalid, NotFound, Problem, SchemaViolated, TooLarge
+from evalstore.errors import Forbidden, Invalid, NotFound, TooLarge
 from evalstore.models.base import Model, Page, PageMeta
 from evalstore.models.examples import (
     BatchResult,
@@ -189,7 +189,9 @@ async def apply_batch(call: Call, request: ExampleBatch) -> BatchResult:
         try:
             version, counts, held_by_releases = await edits.save(request.message)
         except schemas.Refusal as refusal:
-            raise _by_place_in_batch(refusal, request, created_ids) from None
+            places = {example_id: f"add.{position}" for position, example_id in enumerate(created_ids)}
+            places |= {edit.id: f"update.{position}" for position, edit in enumerate(request.update)}
+            raise schemas.refusal_by_place({places[v.example_id]: v.faults for v in refusal.violations}) from None
         result = BatchResult(
             created=counts.added,
             updated=counts.changed,
@@ -210,14 +212,6 @@ def _naming(item: str) -> Iterator[None]:
     except (Invalid, TooLarge) as error:
         problems = [replace(p, field=f"{item}.{p.field}" if p.field else item) for p in error.problems]
         raise type(error)(f"In {item}: {error.message}", problems) from None
-
-
-def _by_place_in_batch(refusal: schemas.Refusal, request: ExampleBatch, created_ids: list[UUID]) -> SchemaViolated:
-    places = {example_id: f"add.{position}" for position, example_id in enumerate(created_ids)}
-    places |= {edit.id: f"update.{position}" for position, edit in enumerate(request.update)}
-    faults = [(places[each.example_id], fault) for each in refusal.violations for fault in each.faults]
-    problems = [Problem(f"In {place}: {schemas.in_words(fault)}", f"{place}.{fault.path}") for place, fault in faults]
-    return SchemaViolated(schemas.summary_of(problem.message for problem in problems), problems)
 
 
 def _edited_row(call: Call, current: Revision, edit: ExampleEdit) -> Row:
