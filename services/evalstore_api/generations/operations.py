@@ -35,7 +35,7 @@ from evalstore_api.datasets.locks import locked
 from evalstore_api.datasets.queries import datasets
 from evalstore_api.datasets.queries.datasets import Dataset
 from evalstore_api.datasets.versions import Counts, require_room
-from evalstore_api.generations import drafts, progress, queries
+from evalstore_api.generations import drafts, progress, queries, schema_checks
 from evalstore_api.generations.progress import locked_job
 from evalstore_api.generations.queries import GenerationState, StoredDraft
 
@@ -214,6 +214,7 @@ async def _save_accepted(
     # Refused as a whole, so that the drafts still wait once the person has made room.
     if len(progress.fitting(call, job, dataset, accepted)) < len(accepted):
         raise error_from_json(TooLarge.status, {"code": job.error_code, "message": job.error_message})
+    await schema_checks.require_passing(call, dataset, accepted)
     known = await drafts.already_in(tx, dataset.id, [draft.fingerprint for draft in accepted]) if dataset else set()
     new = drafts.new_among(accepted, known)
     if skipped := len(accepted) - len(new):

@@ -21,7 +21,7 @@ from evalstore_api.datasets.locks import locked
 from evalstore_api.datasets.queries.datasets import Dataset
 from evalstore_api.datasets.queries.revisions import ARTIFACT_COLUMNS
 from evalstore_api.datasets.versions import Edits, checked_row
-from evalstore_api.generations import drafts, queries
+from evalstore_api.generations import drafts, queries, schema_checks
 from evalstore_api.generations.queries import GenerationState, StoredDraft
 from evalstore_runtime.messages.generations import DraftBatch
 
@@ -56,6 +56,7 @@ async def advance(
     may_end = overdue or (stalled and not job.open_batches)
     if dataset and (may_end or job.drafted == job.requested):
         await _drop_late_repeats(call, tx, job, dataset)
+        await _drop_late_violations(call, tx, job, dataset)
     if job.drafted < job.requested and not may_end:
         if not stalled:
             await _send_batches(call, tx, job)
@@ -170,10 +171,22 @@ async def _send_batches(call: Call, tx: Connection, job: GenerationState) -> Non
 async def _drop_late_repeats(call: Call, tx: Connection, job: GenerationState, dataset: Dataset) -> None:
     """Someone else may have added a drafted prompt since its batch came in."""
     if repeated := await drafts.already_in(tx, dataset.id, await queries.draft_fingerprints(tx, job.id)):
-        files = await drafts.drop(call, tx, job.id, only=list(repeated))
-        job.drafted -= len(repeated)
-        job.file_bytes -= sum(file.size for file in files)
+        await _drop(call, tx, job, repeated)
         note_repeats(job)
+
+
+async def _drop_late_violations(call: Call, tx: Connection, job: GenerationState, dataset: Dataset) -> None:
+    """The schema may have changed since a batch came in."""
+    waiting = await queries.read_drafts(tx, job.id) if dataset.schema else []
+    passing = await schema_checks.passing(call, job, dataset, waiting)
+    if broken := {draft.fingerprint for draft in waiting} - {draft.fingerprint for draft in passing}:
+        await _drop(call, tx, job, broken)
+
+
+async def _drop(call: Call, tx: Connection, job: GenerationState, fingerprints: set[UUID]) -> None:
+    files = await drafts.drop(call, tx, job.id, only=list(fingerprints))
+    job.drafted -= len(fingerprints)
+    job.file_bytes -= sum(file.size for file in files)
 
 
 def _note_timeout(job: GenerationState) -> None:

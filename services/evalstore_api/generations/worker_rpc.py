@@ -14,10 +14,10 @@ from evalstore_api.core.ids import new_id
 from evalstore_api.core.operation import Call, Services
 from evalstore_api.core.validation import validate
 from evalstore_api.datasets import uploads
-from evalstore_api.datasets.queries import pending_objects, purges
+from evalstore_api.datasets.queries import datasets, pending_objects, purges
 from evalstore_api.datasets.queries.datasets import Dataset
 from evalstore_api.datasets.versions import checked_row
-from evalstore_api.generations import drafts, progress, queries
+from evalstore_api.generations import drafts, progress, queries, schema_checks
 from evalstore_api.generations.progress import locked_job
 from evalstore_api.generations.queries import GenerationState, StoredDraft
 from evalstore_runtime.amqp.rpc import Done, Handlers
@@ -61,8 +61,11 @@ class GenerationRpc:
             if job.status is GenerationStatus.QUEUED:
                 await queries.mark_running(connection, job.id)
             sample = await queries.sample_prompts(connection, job, count=_SAMPLE_PROMPTS, length=_SAMPLE_LENGTH)
+            schema = (await datasets.get(connection, job.dataset_id)).schema if job.dataset_id else None
         count = job.open_batches[request.batch]
-        task = BatchTask(**vars(job), count=count, existing_prompts=sample, whole_job=count == job.requested)
+        task = BatchTask(
+            **vars(job), count=count, existing_prompts=sample, whole_job=count == job.requested, dataset_schema=schema
+        )
         return Assignment(task=task)
 
     async def check(self, request: CheckBatch) -> BatchStatus:
@@ -167,6 +170,7 @@ async def _take(
     new = drafts.new_among(candidates, known)
     if len(new) < len(candidates):
         progress.note_repeats(job)
+    new = await schema_checks.passing(call, job, dataset, new)
     new = progress.fitting(call, job, dataset, new, held=job.file_bytes)[: job.requested - job.drafted]
     await drafts.add(tx, job.id, new)
     job.drafted += len(new)

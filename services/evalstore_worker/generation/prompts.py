@@ -92,6 +92,9 @@ def question_for(task: BatchTask, target: Target | None, batch: int) -> Question
     if target:
         profile = _profile(target, target.skills if task.whole_job else _share(target.skills, batch))
         sections.append(_section("The agent, whose skills the examples should cover", profile))
+    if task.dataset_schema:
+        heading = "JSON Schemas that the fields of each example must meet, where input means the prompt"
+        sections.append(_section(heading, exact_json.loads(task.dataset_schema)))
     if task.focus:
         sections.append(_section("The focus, which every example must be about", task.focus))
     if not task.whole_job:

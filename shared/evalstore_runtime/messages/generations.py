@@ -28,6 +28,8 @@ class BatchTask(Model):
     target: Agent | None
     focus: str | None
     count: int
+    dataset_schema: str | None = None
+    """As JSON text."""
     existing_prompts: list[str]
     """A bounded sample of what the dataset and earlier batches already hold."""
     whole_job: bool
