@@ -100,6 +100,32 @@ def content(example):
     return json.dumps([[example[field] for field in CONTENT], [file | {"version": 0} for file in files]])
 
 
+async def test_a_schema_is_planned_applied_enforced_and_pulled(stack, api, name):
+    def with_schema(schema):
+        spec = f"spec:\n  examples_file: {name}.csv\n  schema: {schema}"
+        write(f"datasets/{name}.yaml", f"kind: dataset\nname: {name}\n{spec}")
+
+    declare(name, table := "prompt,expected_response\nOne?,1\nTen?,10\n")
+    await run(stack, "apply")
+    with_schema("{expected_response: {type: integer, maximum: 9.5, examples: [null, true, '1e3', NO, '${X}']}}")
+    schema = {"expectedResponse": {"type": "integer", "maximum": 9.5, "examples": [None, True, "1e3", "NO", "${X}"]}}
+
+    assert (await step(stack, "plan"))["edits"] == [{"field": "schema", "before": None, "after": schema}]
+    applied = await run(stack, "apply")
+    assert '"maximum": 9.5' in applied.stdout
+    assert "(1 in all). The first is #2, at expectedResponse" in applied.stderr
+    assert (await find(api, name))["schema"] == schema
+    await run(stack, "pull", name, "-o", "../pulled")
+    assert config.read_config(Path("../pulled")).datasets[name].spec.schema.model_dump() == schema
+    assert (await step(stack, "plan", "../pulled"))["action"] == "unchanged"
+
+    write(f"datasets/{name}.csv", table + "Eleven?,11\n")
+    assert f"{name}.csv:4: expectedResponse breaks" in (await run(stack, "plan", exits=INVALID)).stdout
+    with_schema("{}")
+    await run(stack, "apply")
+    assert (await find(api, name))["schema"] is None
+
+
 async def test_plan_writes_nothing_and_a_second_apply_makes_no_version(stack, api, name):
     declare(name, "sequence_number,prompt,expected_response\n1,Refund?,Yes\n2,Return?,\n", "description: Samples\n")
     for command in (["plan"], ["apply", "--dry-run"]):

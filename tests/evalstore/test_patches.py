@@ -5,8 +5,10 @@ import socket
 import struct
 import subprocess
 import sys
+import warnings
 
 import httpx
+import pydantic
 import pytest
 from python_calamine import CalamineWorkbook
 from xlsxwriter import Workbook
@@ -123,3 +125,10 @@ def test_a_silent_connection_is_dropped_within_eight_seconds_only_with_the_patch
 def test_the_reader_of_a_malformed_body_is_told_only_with_the_patch():
     assert run(INSTALL + ERROR_OF_MALFORMED_BODY).stdout == "ClientPayloadError\n"
     assert run(ERROR_OF_MALFORMED_BODY).stdout == "NoneType\n"
+
+
+def test_pydantic_still_warns_of_a_field_named_schema():
+    with pytest.warns(UserWarning, match="shadows"):
+        pydantic.create_model("Plain", schema=(str, ""))
+    with warnings.catch_warnings(action="error"), patches.field_named_schema():
+        pydantic.create_model("Patched", schema=(str, ""))

@@ -69,11 +69,10 @@ def summary_of(sentences: Iterable[str], headline: str = "Nothing was saved.") -
 
 
 async def checked_text(call: Call, schema: DatasetSchema | None) -> str | None:
-    """The schema in its stored form, if it can be used. One with no parts is no schema."""
-    if not (parts := schema and schema.model_dump()):
+    """The schema in its stored form, if it can be used."""
+    if not (schema and (text := schema.text)):
         return None
-    require_storable("schema", parts, call.settings.json_max_depth)
-    text = exact_json.dumps(parts)
+    require_storable("schema", schema.model_dump(), call.settings.json_max_depth)
     if (size := len(text.encode())) > MAX_SCHEMA_BYTES:
         raise invalid("schema", f"has {size:,} bytes, and may have at most {MAX_SCHEMA_BYTES:,}")
     await faults_of(call, text, [Row(None, "")])  # One example shows up a schema that is slow whatever it is given.

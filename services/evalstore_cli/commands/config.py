@@ -229,11 +229,11 @@ def _fields(step: Step) -> Iterator[tuple[str, str | Text]]:
         yield from wording.mapping(step.mapping)
 
 
-def _readable(value: str | list[dict[str, Any]] | None) -> str:
-    """A text, or an agent's skills."""
+def _readable(value: object) -> str:
+    """A text, an agent's skills, or JSON such as a schema."""
     if isinstance(value, list):
         return "\n".join(" · ".join(as_text(part) for part in skill.values() if part) for skill in value)
-    return value or ""
+    return as_text(value) if value else ""
 
 
 def _print_examples(step: DatasetStep, *, verbose: bool) -> None:

@@ -7,7 +7,9 @@ This module loads no library. A patch imports its own when it is called or, if o
 import csv
 import re
 import sys
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from types import ModuleType
 from typing import Any, NoReturn
@@ -31,6 +33,14 @@ def exact_worksheet_class() -> Any:
             return _NEEDS_XLSX_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", data)
 
     return ExactWorksheet
+
+
+@contextmanager
+def field_named_schema() -> Iterator[None]:
+    """pydantic warns that a field named `schema` hides its own deprecated method of that name."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", 'Field name "schema"')
+        yield
 
 
 def withheld_body() -> Any:

@@ -5,6 +5,7 @@ A loader would hold a whole file, guess each scalar's type, hide a repeated key 
 word its own messages.
 """
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -20,6 +21,8 @@ MERGE_KEY = "<<"
 SYNTAX_ADVICE = "Indent with spaces, and quote text that holds ': ' or starts with a symbol."
 
 _Parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,3999})(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _CHARACTERS_PER_VALUE = 100
 _ENDLESS = 2**62
 _DEPTH_CHANGES: dict[type, int] = {
@@ -206,6 +209,13 @@ def _merged(node: yaml.Node, own_last: bool) -> dict[str, yaml.Node]:
     del own[MERGE_KEY]
     inherited = (member for base in reversed(bases) for member in _merged(base, own_last).items())
     return {name: value for name, value in inherited if not (own_last and name in own)} | own
+
+
+def typed(text: str, fraction: Callable[[str], Any] = float) -> Any:
+    """An unquoted scalar as one of JSON's numbers or booleans. `NO`, `007`, `1:30` and dates stay text."""
+    if number := _NUMBER.fullmatch(text):
+        return fraction(text) if number.lastindex else int(text)
+    return _BOOLEANS.get(text, text)
 
 
 def line_of(place: yaml.Node | Exception) -> int | None:

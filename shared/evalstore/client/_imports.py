@@ -24,7 +24,7 @@ from evalstore.client._options import (
 )
 from evalstore.client._session import HttpCall
 from evalstore.client._transfers import FilePath, Progress, Readable, Writable, opened, receiving
-from evalstore.errors import Conflict, Invalid, VersionConflict
+from evalstore.errors import Conflict, ImportInvalid, Invalid, VersionConflict
 from evalstore.models.base import Model
 from evalstore.models.datasets import DatasetInfo
 from evalstore.models.imports import EXPORT_FORMAT_OF_SUFFIX, ExportFormat, ImportResult, ReadOptions
@@ -75,7 +75,10 @@ class ImportMethods(DatasetMethods):
                 return await self._import(file, dataset, filename, progress, options)
             packed.seek(0)
             others = {name: value for name, value in options.items() if name not in ReadOptions.model_fields}
-            result = await self._import(packed, dataset, filename or path.name, progress, others | repacked.options)
+            try:
+                result = await self._import(packed, dataset, filename or path.name, progress, others | repacked.options)
+            except ImportInvalid as error:
+                raise repacked.relocated(error) from None
         return repacked.described(result)
 
     async def _import(

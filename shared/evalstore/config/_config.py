@@ -20,6 +20,7 @@ from evalstore.formats._folder import real
 from evalstore.models.agents import AgentSpec, Skill
 from evalstore.models.base import NonBlank, Request, is_blank
 from evalstore.models.imports import ReadOptions
+from evalstore.models.schemas import WithSchema
 
 DATASET, AGENT, MANIFEST = "dataset", "agent", "manifest"
 FOLDER_OF = {DATASET: "datasets", AGENT: "agents"}
@@ -38,7 +39,7 @@ class AgentConfig:
     """False for Agent Mesh's own agent files, which say what an agent does but not how to reach it."""
 
 
-class DatasetSpec(ReadOptions):
+class DatasetSpec(WithSchema, ReadOptions):
     examples_file: NonBlank | None = None
 
 
@@ -223,14 +224,18 @@ class _StrictAgentSpec(AgentSpec, Request):
 
 
 def _read_dataset(document: Document, variables: Variables) -> DatasetConfig:
-    header = document.validated(_CommonFields, document.substituted(document.fields, variables))
+    fields, schema = document.fields, {}
+    if isinstance(written := fields.get("spec"), dict) and written.get("schema"):
+        # A schema takes no variables, since `$` and `{` are common in its patterns.
+        fields, schema = fields | {"spec": written | {"schema": None}}, {"schema": document.json_at("spec", "schema")}
+    header = document.validated(_CommonFields, document.substituted(fields, variables))
     # "Leave keyField empty" is naturally written with nothing after the colon.
     empty: dict[str, Any] = {
         name: "" for name, value in header.spec.items() if value is None and to_snake(name) in _MAY_BE_EMPTY
     }
     if isinstance(mapped := header.spec.get("map"), dict):
         empty["map"] = {name: "" if path is None else path for name, path in mapped.items()}
-    spec = document.validated(DatasetSpec, header.spec | empty, ("spec",))
+    spec = document.validated(DatasetSpec, header.spec | empty | schema, ("spec",))
     if spec.examples_file is None and "examples_file" in map(to_snake, header.spec):
         fault = "spec.examples_file has no value. Name a file, or write `spec: {}` to leave the examples alone."
         raise document.place("spec", "examples_file").fault(fault)
@@ -384,7 +389,7 @@ class _Reader:
             place = dataset.document.place("spec", "examples_file")
             path = self.folder.file(dataset.document.path.parent, reference, place)
             self.data_files.add(real(path))
-            options = ReadOptions(**dataset.spec.model_dump(exclude={"examples_file"}))
+            options = ReadOptions(**dataset.spec.model_dump(exclude={"examples_file", "schema"}))
             table = self.config.tables[dataset.name] = Table.read(path, options, self.folder)
             self.data_files.update(table.named_paths, (real(file.path) for file in table.files))
 

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -144,6 +146,16 @@ class Document:
             raise Place(self.path, line_of(scalar)).fault(_TOO_LARGE)
         return None if _is_null(scalar) else str(scalar.value)
 
+    def json_at(self, *steps: str) -> Any:
+        """The value at these steps of `fields`, in which unquoted numbers and booleans are JSON's."""
+
+        def value_of(scalar: yaml.ScalarNode, _: Steps) -> Any:
+            if scalar.style or scalar.tag:
+                return scalar.value
+            return None if _is_null(scalar) else yaml_walker.typed(scalar.value)
+
+        return reduce(getitem, steps, yaml_walker.to_plain(self.node, value_of, own_last=True))
+
     def place(self, *steps: str | int) -> Place:
         """Where the value is or, if it is not there, what should hold it."""
         start = node = self.node
@@ -252,6 +264,13 @@ def _escape(text: str) -> str:
     return text.replace("${", "$${")
 
 
+@dataclass(frozen=True)
+class Json:
+    """A value for `dump` to write as `Document.json_at` reads it: with its nulls, and with no variables."""
+
+    value: dict[str, Any]
+
+
 def dump(fields: dict[str, Any]) -> bytes:
     """A document that reads back as it was, here and in other tools."""
     return yaml.dump(_escaped(fields), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30).encode()
@@ -265,6 +284,8 @@ class _Dumper(yaml.SafeDumper):
 def _text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
     # Only double quotation marks keep the rarer line breaks.
     style = '"' if not text.replace("\n", "").isprintable() else "|" if "\n" in text else None
+    if yaml_walker.typed(text) != text:  # PyYAML takes 1e3 for text, and would leave it unquoted.
+        style = "'"
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
@@ -272,6 +293,8 @@ _Dumper.add_representer(str, _text)
 
 
 def _escaped(value: Any) -> Any:
+    if isinstance(value, Json):
+        return value.value
     if isinstance(value, dict):
         return {name: _escaped(item) for name, item in value.items() if item is not None}
     return [_escaped(item) for item in value] if isinstance(value, list) else _escape(value)

@@ -28,6 +28,7 @@ from evalstore.models.base import Model
 from evalstore.models.datasets import DatasetInfo
 from evalstore.models.history import Change
 from evalstore.models.imports import ImportResult, LayoutName
+from evalstore.models.schemas import SchemaReport
 
 Action = Literal["create", "update", "delete", "unchanged", "blocked"]
 AnyStep = TypeVar("AnyStep", bound="Step")
@@ -172,12 +173,20 @@ def _dataset_step(
         return step.model_copy(update={"obstacle": Obstacle.of(error)})
     differs = edits or result.created or result.updated or result.deleted or result.moved
     return step.model_copy(
-        update=result.model_dump(
-            include={*_COUNTS, "dataset_id", "version", "layout", "mapping", "warnings"}, by_alias=False
-        )
+        update=result.model_dump(include={*_COUNTS, "dataset_id", "version", "layout", "mapping"}, by_alias=False)
         | {"action": "create" if result.dataset_created else "update" if differs else "unchanged"}
-        | {"changes": result.changes or []}
+        | {"changes": result.changes or [], "warnings": result.warnings + _about_violations(result.schema_report)}
     )
+
+
+def _about_violations(report: SchemaReport | None) -> list[str]:
+    if not (report and report.count):
+        return []
+    number, fault = report.first[0].sequence_number, report.first[0].faults[0]
+    return [
+        f"Examples that break the new schema stay as they are ({report.count:,} in all). "
+        f"The first is #{number}, at {fault.path}: {fault.message}."
+    ]
 
 
 def _edits(config: Config, dataset: DatasetConfig, stored: DatasetInfo | None) -> list[Edit]:
@@ -185,6 +194,9 @@ def _edits(config: Config, dataset: DatasetConfig, stored: DatasetInfo | None) -
     description = (stored and stored.description) or None
     if dataset.description is not None and (dataset.description or None) != description:
         edits.append(Edit(field="description", before=description, after=dataset.description or None))
+    wanted, schema = dataset.spec.schema, stored.schema if stored else None
+    if wanted and wanted.text != (schema and schema.text):
+        edits.append(Edit(field="schema", before=schema and schema.model_dump(), after=wanted.model_dump() or None))
     if stored and config.name and stored.managed_by != config.name:
         edits.append(Edit(field="managedBy", before=stored.managed_by, after=config.name))
     return edits
@@ -274,6 +286,8 @@ def _send(client: Client, config: Config, step: DatasetStep, **options: Any) -> 
     options["manifest"] = config.name
     if any(edit.field == "description" for edit in step.edits):
         options["description"] = config.datasets[step.name].description
+    if any(edit.field == "schema" for edit in step.edits):
+        options["schema"] = config.datasets[step.name].spec.schema
     table = config.tables.get(step.name)
     # Only a forced apply may empty a dataset.
     if table is None or not (table.lines or options["force"]):

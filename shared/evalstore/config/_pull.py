@@ -34,6 +34,7 @@ from evalstore.formats._local import sha256_of
 from evalstore.models.agents import Agent, AgentSpec
 from evalstore.models.base import MAX_PAGE_SIZE, Model
 from evalstore.models.datasets import DatasetInfo
+from evalstore.models.schemas import DatasetSchema
 
 _RECORD_NAME = ".evalstore-pull.json"
 
@@ -109,10 +110,11 @@ class _Pull:
         owner, path, declared = self._begin(DATASET, dataset.name)
         old = declared if isinstance(declared, DatasetConfig) else None
         reference, description = _csv_reference(path, old), dataset.description or None
-        if old and ((old.description or None), old.spec) == (description, DatasetSpec(examples_file=reference)):
+        if old and (old.description or None) == description and _says_only(old.spec, reference, dataset.schema):
             self.checkout.keep(owner, path)
         else:
-            self._stage_document(DATASET, dataset.name, description, {"examples_file": reference})
+            schema = dataset.schema and documents.Json(dataset.schema.model_dump())
+            self._stage_document(DATASET, dataset.name, description, {"examples_file": reference, "schema": schema})
         if reference is None:
             self.result.warnings.append(f"{path} has no examples_file, so its examples stay on the server alone.")
             return
@@ -237,6 +239,11 @@ def _csv_reference(path: Path, old: DatasetConfig | None) -> str | None:
     """A dataset that is declared with `spec: {}` is kept out of Git on purpose."""
     reference = old.spec.examples_file if old else ""
     return reference if reference is None or reference.lower().endswith(".csv") else f"{path.stem}.csv"
+
+
+def _says_only(spec: DatasetSpec, reference: str | None, schema: DatasetSchema | None) -> bool:
+    has_schema = (spec.schema and spec.schema.text) == (schema and schema.text)
+    return has_schema and spec == DatasetSpec(examples_file=reference, schema=spec.schema)
 
 
 def _spec_fields(agent: AgentSpec) -> dict[str, Any]:

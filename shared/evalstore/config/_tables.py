@@ -86,7 +86,7 @@ class Table:
     @property
     def repacked(self) -> Repacked:
         roles = [role for role in ArtifactRole if role in self.roles or any(file.role == role for file in self.files)]
-        return Repacked(self.report, self.numbers, self.files, roles, self.metadata_keys)
+        return Repacked(self.report, self.numbers, self.files, roles, self.metadata_keys, self.lines)
 
     @property
     def file_details(self) -> list[str]:

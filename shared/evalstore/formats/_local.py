@@ -2,16 +2,17 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from evalstore._internal.limits import Limits
 from evalstore._internal.rows import CONTENT_FIELDS, Row, settled_numbers
-from evalstore.errors import EvalstoreError
+from evalstore.errors import EvalstoreError, ImportInvalid
 from evalstore.formats._example_file import ExampleFile
 from evalstore.formats._folder import Folder, LocalOptions, OutOfReach
 from evalstore.formats._reading import ReadReport
@@ -19,6 +20,7 @@ from evalstore.formats._writers.text import BundleWriter, JsonLinesWriter
 from evalstore.models.artifacts import Artifact, ArtifactRole
 from evalstore.models.imports import ImportResult, ReadOptions
 
+_PLACE = re.compile(r"(?<=\. )Line (\d+): ")
 _CHUNK_BYTES = 2**20
 _FILES_IN_WARNING = 10
 _LAYOUTS_THAT_NAME_FILES = frozenset({"agent-mesh", "promptfoo", "inspect"})
@@ -96,6 +98,9 @@ class Repacked:
     """The roles that the file speaks of. With none, the examples are sent as JSON Lines, and otherwise as a bundle."""
     metadata_keys: list[str] | None
     """The keys that are columns of their own, or None if the file has the metadata as a whole."""
+    lines: Sequence[int]
+    """Where each row is in the file."""
+    unit: str = "line"
 
     @property
     def options(self) -> dict[str, Any]:
@@ -112,6 +117,12 @@ class Repacked:
         report = self.report
         own = {"layout": report.layout, "mapping": report.mapping, "columns": report.columns, "skipped": report.skipped}
         return result.model_copy(update=own | {"warnings": list(dict.fromkeys(report.warnings + result.warnings))})
+
+    def relocated(self, error: ImportInvalid) -> ImportInvalid:
+        """The server's refusal, with the file's own lines in place of those of what was sent."""
+        problems = [replace(each, line=each.line and self.lines[each.line - 1]) for each in error.problems]
+        message = _PLACE.sub(lambda place: f"{self.unit.title()} {self.lines[int(place[1]) - 1]}: ", error.message)
+        return ImportInvalid(message, problems)
 
     def write(self, rows: Iterable[Row], target: IO[bytes], *, held: Container[str] = ()) -> None:
         """Write a field for each of the file's columns. Bytes whose hash is `held` are left out."""
@@ -141,9 +152,10 @@ def metadata_columns(report: ReadReport) -> list[str]:
 
 def repack(path: Path, options: ReadOptions, filename: str | None, target: IO[bytes]) -> Repacked | None:
     """Write the examples and their files to `target`. None if the file names no other, and can be sent as it is."""
-    file, numbers = LocalExampleFile(path, options, filename=filename), []
+    file, numbers, lines = LocalExampleFile(path, options, filename=filename), [], []
     try:
-        for _, row in file:
+        for line, row in file:
+            lines.append(line)
             numbers.append(row.sequence_number)
             may_name_files = file.folder.is_consulted or file.report.layout in _LAYOUTS_THAT_NAME_FILES
             if len(numbers) == _ROWS_TO_FIND_LAYOUT and not may_name_files:
@@ -155,6 +167,7 @@ def repack(path: Path, options: ReadOptions, filename: str | None, target: IO[by
     if not file.folder.is_consulted:
         return None
     keys = None if file.report.whole_metadata else metadata_columns(file.report)
-    repacked = Repacked(file.report, numbers, file.files, sorted({found.role for found in file.files}), keys)
+    roles = sorted({found.role for found in file.files})
+    repacked = Repacked(file.report, numbers, file.files, roles, keys, lines, file.unit)
     repacked.write((row for _, row in file), target)
     return repacked

@@ -1,11 +1,11 @@
 """A dataset's schema, and the examples that break it."""
 
-import warnings
 from typing import Annotated, Any
 from uuid import UUID
 
 from pydantic import Field
 
+from evalstore._internal import exact_json, patches
 from evalstore.models.base import Model, Request
 
 MAX_SCHEMA_BYTES = 64_000
@@ -24,10 +24,13 @@ class DatasetSchema(Request):
     expected_response: JsonSchema = None
     """For the text, or for the JSON in it if the schema's `type` leaves out `string`. An absent one counts as null."""
 
+    @property
+    def text(self) -> str | None:
+        """The form in which it is stored and compared. None if it has no parts, and so is no schema."""
+        return exact_json.dumps(parts) if (parts := self.model_dump()) else None
 
-with warnings.catch_warnings():
-    # pydantic warns that the field hides its deprecated method of that name.
-    warnings.filterwarnings("ignore", 'Field name "schema"')
+
+with patches.field_named_schema():
 
     class WithSchema(Model):
         schema: DatasetSchema | None = None  # type: ignore[assignment]

@@ -1,6 +1,5 @@
 """Reads YAML an example at a time. Its scalars are text, except in metadata and in structured values."""
 
-import re
 from collections.abc import Iterator
 from functools import lru_cache, partial
 from typing import Any, TextIO
@@ -15,8 +14,6 @@ from evalstore.formats._readers import documents
 from evalstore.formats._readers.sources import TextFile, lines_starting
 from evalstore.formats._reading import MAX_VALUES, TOO_DEEP, TOO_MANY_VALUES, Reading, Records
 
-_BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
-_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,3999})(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 # Aliases may multiply a file's values this many times, beyond a first allowance.
 _MAX_EXPANSION, _FREE_VALUES = 100, 200_000
 
@@ -129,7 +126,7 @@ class _YamlCursor(yaml_walker.Walker):
             if not is_metadata:
                 self._note_null(text, scalar.start_mark.line + 1, name)
             return None
-        return None if not text else _typed(text) if is_typed else text
+        return None if not text else yaml_walker.typed(text, json_values.number) if is_typed else text
 
     def _note_null(self, null: str, line: int, name: str | None) -> None:
         # `null` may well be what a question about code expects. Under our own name, it is the API's "none".
@@ -153,10 +150,3 @@ def _meaning_of(steps: yaml_walker.Steps) -> tuple[str | None, bool, bool]:
     is_metadata = names.rank("metadata", path[0]) is not None
     # The spelling of a question, an answer or a message counts wherever it stands.
     return path[-1], is_metadata, is_metadata or (len(path) > 1 and names.normalise(path[-1]) not in names.TEXTS)
-
-
-def _typed(text: str) -> Any:
-    """JSON's numbers and booleans. `NO`, `007`, `1:30` and dates stay text."""
-    if number := _NUMBER.fullmatch(text):
-        return json_values.number(text) if number.lastindex else int(text)
-    return _BOOLEANS.get(text, text)

@@ -338,3 +338,25 @@ async def test_saving_an_example_that_someone_deleted_says_so_and_keeps_the_text
     await button(page, "Save").click()
     await expect(page.locator("#editor-problem")).to_contain_text("Someone deleted this example")
     await expect(field(page, "Prompt")).to_have_value("Mine")
+
+
+async def test_a_schema_is_set_in_the_details_and_the_editor_shows_what_breaks_it(page, api):
+    dataset = await api.dataset("A statement.")
+    page.refusals = [422]
+    await visit(page, dataset)
+    await button(page, "Dataset actions").click()
+    await button(page, "Edit details").click()
+
+    await field(dialog(page), "Schema").fill('{"input": {"type": "strin"}}')
+    await button(dialog(page), "Save").click()
+    await expect(dialog(page)).to_contain_text("input.type is not valid JSON Schema")
+    await field(dialog(page), "Schema").fill('{"input": {"pattern": "[?]$"}}')
+    await button(dialog(page), "Save").click()
+    await told(page, "Some examples break the schema")
+    await expect(page.locator("main .list")).to_contain_text("input: the value does not match")
+
+    await link(page, "Example 1").click()
+    await field(page.locator("#panel"), "Prompt").fill("Another statement.")
+    await button(page.locator("#panel"), "Save").click()
+    await expect(page.locator("#panel")).to_contain_text("input breaks the dataset's schema")
+    assert await api.prompts(dataset) == ["A statement."]
