@@ -28,7 +28,7 @@ _MOST_LISTED = 20
 _MOST_IN_MESSAGE = 3
 _BATCH_ROWS = 2000
 _QUEUE_SECONDS = 10
-# A batch's processor time. An ordinary schema needs about a hundredth of it.
+# The processor time that one batch may take.
 _BASE_SECONDS = 0.5
 _SECONDS_PER_CHARACTER = 1e-6
 
