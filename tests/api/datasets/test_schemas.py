@@ -225,10 +225,10 @@ async def test_a_schema_that_takes_exponential_time_is_stopped_and_delays_nobody
     await api.add(slow, metadata={"a": {"a": 1}})
 
 
-async def test_a_solver_is_not_shown_the_schema(api, stack):
+async def test_roles_below_reader_are_not_shown_the_schema(api, stack):
     dataset = await with_schema(api, {"expectedResponse": {"enum": ["the-answer"]}})
 
-    for role, is_shown in (("solver", False), ("reader", True)):
+    for role, is_shown in (("solver", False), ("runner", False), ("reader", True)):
         async with stack.as_role(role) as caller:
             for path in (f"/datasets/{dataset['id']}", f"/datasets?name={dataset['name']}"):
                 response = await caller.get(path)
