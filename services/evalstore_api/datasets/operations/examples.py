@@ -33,6 +33,7 @@ from evalstore_api.core.operation import Call, operation
 from evalstore_api.core.paging import Batch, Count, Int32, bad_cursor, page_in_pieces, window_of
 from evalstore_api.core.replies import PIECE_BYTES, Encoded, encode
 from evalstore_api.core.validation import as_invalid, validate
+from evalstore_api.datasets import schemas
 from evalstore_api.datasets.locks import locked, locked_example
 from evalstore_api.datasets.queries import revisions
 from evalstore_api.datasets.queries.datasets import snapshot_of
@@ -185,7 +186,12 @@ async def apply_batch(call: Call, request: ExampleBatch) -> BatchResult:
             with _naming(f"update.{position}"):
                 edits.rewrite(current[edit.id], _edited_row(call, current[edit.id], edit))
         created_ids = [edits.add(row, _TYPED).example_id for row in new_rows]
-        version, counts, held_by_releases = await edits.save(request.message)
+        try:
+            version, counts, held_by_releases = await edits.save(request.message)
+        except schemas.Refusal as refusal:
+            places = {example_id: f"add.{position}" for position, example_id in enumerate(created_ids)}
+            places |= {edit.id: f"update.{position}" for position, edit in enumerate(request.update)}
+            raise schemas.refusal_by_place({places[v.example_id]: v.faults for v in refusal.violations}) from None
         result = BatchResult(
             created=counts.added,
             updated=counts.changed,
