@@ -36,7 +36,8 @@ def test_both_clients_have_the_same_methods_with_the_same_signatures():
     ],
 )
 def test_typed_keywords_keep_up_with_the_requests(keywords, request_type, named_apart):
-    assert keywords.__optional_keys__ == request_type.model_fields.keys() - named_apart
+    # The project is an argument of the client.
+    assert keywords.__optional_keys__ == request_type.model_fields.keys() - named_apart - {"project"}
 
 
 def test_every_public_name_exists_and_no_other():
