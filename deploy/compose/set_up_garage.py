@@ -65,7 +65,8 @@ def main() -> None:
     data, mesh = ensure_bucket(environ["DATA_BUCKET"]), ensure_bucket(environ["MESH_BUCKET"])
     allow(key, data, read=True, write=True)
     allow(key, mesh, read=True, write=True)
-    allow(mesh_key, mesh, read=True)
+    # Agent Mesh copies each file that it is sent within the bucket.
+    allow(mesh_key, mesh, read=True, write=True)
 
 
 if __name__ == "__main__":

@@ -75,11 +75,17 @@ class Garage(Child):
         }
 
     async def start(self) -> None:
-        with guarding_first_start(self._folder / "data") as self._setting_up:
+        # A data directory from 0.1.0 lacks this mark, and its mesh key can only read.
+        mark = self._folder / "data" / "mesh-key-writes"
+        with guarding_first_start(self._folder / "data") as is_first:
+            self._setting_up = not mark.exists()
             await super().start()
-            if self._setting_up:
+            if is_first:
                 await self._assign_layout()
                 await self._create_buckets()
+            if self._setting_up:
+                await self._allow_mesh_key()
+                mark.touch(mode=0o600)
 
     async def launch(self) -> None:
         rpc_secret = kept_secret(self._folder / "secret-rpc")
@@ -105,7 +111,11 @@ class Garage(Child):
         mesh = await self._call("CreateBucket", globalAlias=MESH_BUCKET)
         await self._allow(self.key, data["id"], read=True, write=True, owner=True)
         await self._allow(self.key, mesh["id"], read=True, write=True, owner=True)
-        await self._allow(self.mesh_key, mesh["id"], read=True)
+
+    async def _allow_mesh_key(self) -> None:
+        """Agent Mesh copies each file that it is sent within the bucket, so reading is not enough."""
+        mesh = await self._call("GetBucketInfo", globalAlias=MESH_BUCKET)
+        await self._allow(self.mesh_key, mesh["id"], read=True, write=True)
 
     async def _allow(self, key: AccessKey, bucket_id: str, **permissions: bool) -> None:
         await self._call("AllowBucketKey", accessKeyId=key.id, bucketId=bucket_id, permissions=permissions)

@@ -77,6 +77,14 @@ class Bucket:
                     return {item["Key"].removeprefix(prefix): item["Size"] for item in items}
         return {}
 
+    async def folders(self, prefix: str) -> list[str]:
+        """The keys that start with `prefix`, each up to and with its next slash."""
+        with self._requesting():
+            pages = self._client.get_paginator("list_objects_v2").paginate(
+                Bucket=self._name, Prefix=prefix, Delimiter="/"
+            )
+            return [item["Prefix"] async for page in pages for item in page.get("CommonPrefixes", ())]
+
     async def grant_upload(self, key: str, *, size: int, content_hash: str, seconds: int) -> Grant:
         """The signature covers the size and the checksum, so S3 refuses any other bytes."""
         checksum = base64.b64encode(bytes.fromhex(content_hash)).decode()

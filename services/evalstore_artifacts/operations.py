@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from os.path import commonprefix
 from urllib.parse import quote
 from uuid import UUID
 
@@ -37,6 +38,7 @@ from evalstore_runtime.messages.artifacts import (
 )
 
 _CHECK_SECONDS = 3
+_LISTINGS_AT_ONCE = 16
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9._-]|^[.-]|\.(?=\.|$)")
 _NAME_LENGTH = 100
@@ -196,15 +198,32 @@ class Copies:
         return StagedCopy(id=request.copy_id, uri=f"artifact://{quote(key)}?version=0")
 
     async def destroy(self, request: DestroyCopies) -> Done:
-        """The whole folder goes, with anything that the agent saved in its session."""
+        """The session's whole folder goes, with anything that the agent copied or saved there."""
         if mesh := self.mesh:
-            await asyncio.gather(*(mesh.clear(_folder(space, copy)) for copy, space in request.namespaces.items()))
+            for namespace in set(request.namespaces.values()):
+                sessions = [copy.hex for copy, its_own in request.namespaces.items() if its_own == namespace]
+                await asyncio.gather(*map(mesh.clear, await _session_folders(mesh, namespace, sessions)))
         return Done()
 
     def _require_mesh(self) -> Bucket:
         if self.mesh is None:
             raise MeshBucketNotSet("Sending a file by reference needs EVAL_MESH_BUCKET_NAME on the artifact store.")
         return self.mesh
+
+
+async def _session_folders(mesh: Bucket, namespace: str, sessions: list[str]) -> list[str]:
+    """Agent Mesh copies a file to the same session of its gateway's user, whose name is not known here.
+
+    The ids of copies start with their time, so one listing for each user finds all of these sessions and few others.
+    """
+    start, limit = commonprefix(sessions), asyncio.Semaphore(_LISTINGS_AT_ONCE)  # noqa: RUF071 (not paths)
+
+    async def held_by(user: str) -> set[str]:
+        async with limit:
+            return {f"{user}{session}/" for session in sessions}.intersection(await mesh.folders(user + start))
+
+    held = await asyncio.gather(*map(held_by, await mesh.folders(f"{namespace}/")))
+    return [folder for folders in held for folder in folders]
 
 
 def _safe_name(filename: str) -> str:

@@ -23,9 +23,11 @@ import pytest
 from aio_pika.exceptions import AMQPError
 from botocore.exceptions import ClientError
 
-from evalstore_local.install import INSTALLED_MARK, cache_dir
+from evalstore_local.data_dir import claim
+from evalstore_local.garage import MESH_BUCKET, REGION, Garage
+from evalstore_local.install import INSTALLED_MARK, cache_dir, installed_servers
 from evalstore_local.servers import running_servers
-from tests.support.s3 import s3_client_for
+from tests.support.s3 import s3_client, s3_client_for
 from tests.support.up import Up, eventually
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads other processes' sockets and variables")
@@ -207,7 +209,7 @@ async def test_a_mesh_service_can_send_commands_and_subscribe_but_nothing_else(s
         await aio_pika.connect(urlsplit(url)._replace(path=private_vhost).geturl())
 
 
-async def test_the_mesh_key_only_reads_the_mesh_bucket(stack):
+async def test_the_mesh_key_works_in_the_mesh_bucket_and_has_no_way_into_the_data_bucket(stack):
     ours, theirs = stack.connection["s3"], stack.connection["meshS3"]
     async with s3_client_for(ours) as s3:
         for bucket in (ours["bucket"], theirs["bucket"]):
@@ -215,10 +217,39 @@ async def test_the_mesh_key_only_reads_the_mesh_bucket(stack):
 
     async with s3_client_for(theirs) as s3:
         assert await (await s3.get_object(Bucket=theirs["bucket"], Key="probe"))["Body"].read() == b"bytes"
-        with pytest.raises(ClientError, match="AccessDenied"):
-            await s3.get_object(Bucket=ours["bucket"], Key="probe")
-        with pytest.raises(ClientError, match="AccessDenied"):
-            await s3.put_object(Bucket=theirs["bucket"], Key="probe", Body=b"forged")
+        await s3.put_object(Bucket=theirs["bucket"], Key="copy", Body=b"bytes")
+        for attempt in (
+            s3.get_object(Bucket=ours["bucket"], Key="probe"),
+            s3.list_objects_v2(Bucket=ours["bucket"]),
+            s3.put_object(Bucket=ours["bucket"], Key="probe", Body=b"forged"),
+            s3.delete_object(Bucket=ours["bucket"], Key="probe"),
+            s3.copy_object(Bucket=theirs["bucket"], Key="taken", CopySource=f"{ours['bucket']}/probe"),
+            s3.create_bucket(Bucket="another"),
+            s3.delete_bucket(Bucket=theirs["bucket"]),
+        ):
+            with pytest.raises(ClientError, match="AccessDenied"):
+                await attempt
+
+
+async def test_a_mesh_key_that_could_only_read_can_write_after_the_next_start(tmp_path):
+    async with claim(tmp_path / "stack") as home:
+        garage = Garage(home, await installed_servers())
+        try:
+            await garage.start()
+            bucket = await garage._call("GetBucketInfo", globalAlias=MESH_BUCKET)
+            key = garage.mesh_key
+            await garage._call("DenyBucketKey", accessKeyId=key.id, bucketId=bucket["id"], permissions={"write": True})
+            (tmp_path / "stack/s3/data/mesh-key-writes").unlink()
+            async with s3_client(garage.url, REGION, key.id, key.secret) as s3:
+                with pytest.raises(ClientError, match="AccessDenied"):
+                    await s3.put_object(Bucket=MESH_BUCKET, Key="copy", Body=b"bytes")
+            await garage.stop()
+
+            await garage.start()
+            async with s3_client(garage.url, REGION, key.id, key.secret) as s3:
+                await s3.put_object(Bucket=MESH_BUCKET, Key="copy", Body=b"bytes")
+        finally:
+            await garage.stop()
 
 
 async def test_postgresql_is_durable_folds_any_script_and_logs_no_values(stack):

@@ -16,7 +16,7 @@ from evalstore_api.runs import tasks
 from evalstore_api.runs.queries import copies as queries
 from evalstore_api.runs.state import RunState
 
-# Destroying a copy costs two requests to S3.
+# Destroying a copy costs a few requests to S3.
 _BATCH = 32
 # The call that writes a copy may wait its whole time in the queue, and S3 may then be slow too.
 _WRITABLE_SECONDS = 4 * STORAGE_CALL_SECONDS
