@@ -24,13 +24,16 @@ secrets:
 s3:
   # Required.
   bucket: ""
-  # A second bucket, which agents may read.
+  # A second bucket, which agents may read and write.
   meshBucket: ""
   # AWS by default. Presigned URLs name it, so the API, the worker and mesh services must reach it by this name.
   endpointUrl: ""
   region: us-east-1
 
 meshNamespace: default
+
+# Solace Agent Mesh's web gateway, whose agents then need no registration. Its token is the key SAM of `agentKeys`.
+samGatewayUrl: ""
 
 # The image's user. Where the cluster assigns ids itself, set each to null.
 podSecurityContext: {runAsUser: 10001, runAsGroup: 10001, fsGroup: 10001}

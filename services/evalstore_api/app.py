@@ -11,6 +11,7 @@ from aiohttp import web
 
 from evalstore_api.admin import metrics
 from evalstore_api.admin.pruning import prune_forever
+from evalstore_api.agents import gateway
 from evalstore_api.agents.operations import discover_agents
 from evalstore_api.core.artifact_store import HTTP_TIMEOUT, ArtifactStore
 from evalstore_api.core.background import Wakeup
@@ -57,6 +58,7 @@ async def running(settings: ApiSettings) -> AsyncIterator[int]:
         async with serving_http(starting_application(), settings):
             services = _services(settings, database, http, await migrate(database))
             await waiting_for_database(install_bundled)(services)
+            await waiting_for_database(gateway.forget_other_gateways)(services)
             shedder = LoadShedder(services.capacity)
             app = create_application(services, shedder)
             add_web_app(app, services)
@@ -103,6 +105,8 @@ def _services(settings: ApiSettings, database: Database, http: aiohttp.ClientSes
     serve_rpc(broker, GenerationRpc(services).handlers(), concurrency=_WORKER_CALLS_AT_ONCE)
     broker.on_connect(partial(declare_work_queue, name=RunSlot.queue))
     serve_rpc(broker, RunRpc(services).handlers(), concurrency=_WORKER_CALLS_AT_ONCE)
+    if settings.sam_gateway_url:
+        serve_rpc(broker, gateway.handlers(services), concurrency=1)
     if mesh:
         mesh.on_connect(declare_exchanges)
         mesh.on_connect(partial(consume_commands, services, mesh))

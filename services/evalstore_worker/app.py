@@ -12,9 +12,10 @@ from evalstore_runtime.amqp.work import consume_work
 from evalstore_runtime.messages.generations import DraftBatch
 from evalstore_runtime.messages.trials import RunSlot
 from evalstore_runtime.observability.probes import probe_routes
-from evalstore_runtime.process import serving_http
+from evalstore_runtime.process import in_background, serving_http
 from evalstore_worker.agents.clients import open_agent_clients
 from evalstore_worker.agents.http import open_http_client
+from evalstore_worker.discovery import GatewayDiscovery
 from evalstore_worker.generation.batches import draft_batch
 from evalstore_worker.settings import WorkerSettings
 from evalstore_worker.trials.trials import Trials
@@ -26,8 +27,10 @@ async def running(settings: WorkerSettings) -> AsyncIterator[int]:
     broker = Broker(settings.amqp_url, "worker")
     mesh = Broker(settings.mesh_amqp_url, "worker mesh") if settings.mesh_amqp_url else None
     checks = {"broker": broker.is_connected} | ({"mesh": mesh.is_connected} if mesh else {})
+    discovery = GatewayDiscovery(settings.sam_gateway_url) if settings.sam_gateway_url else None
+    checks |= {"discovery": discovery.has_tried} if discovery else {}
     probes = web.Application()
-    probes.add_routes(probe_routes(checks, optional={"mesh"}))
+    probes.add_routes(probe_routes(checks, optional={"mesh", "discovery"}))
 
     async with (
         serving_http(probes, settings) as port,
@@ -42,5 +45,5 @@ async def running(settings: WorkerSettings) -> AsyncIterator[int]:
             consume_work(broker, RunSlot, Trials(rpc, agents, http).run, concurrency=settings.worker_trial_concurrency)
         # Innermost: closing this connection hands unfinished messages back and stops their handlers,
         # which still need a way to their agents to cancel their tasks.
-        async with broker.running():
+        async with in_background(*([discovery.run(agents, rpc)] if discovery else [])), broker.running():
             yield port

@@ -4,13 +4,14 @@ from typing import Literal
 
 from pydantic import Field
 
-from evalstore_runtime.settings import AmqpUrl, ProcessSettings
+from evalstore_runtime.settings import AmqpUrl, GatewayUrl, ProcessSettings
 
 
 class WorkerSettings(ProcessSettings):
     port: int = Field(3002, ge=0, le=65535)
     mesh_amqp_url: AmqpUrl | None = Field(None, repr=False)
     mesh_namespace: str = "default"
+    sam_gateway_url: GatewayUrl | None = None
     worker_only: Literal["generation", "trials"] | None = None
     # AMQP counts a consumer's unacknowledged messages in 16 bits.
     worker_concurrency: int = Field(16, ge=1, le=65535)

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from evalstore._internal.text import near_miss
+from evalstore.models.agents import GATEWAY_KEY_VARIABLE
 
 # Higher than the similarity of any two real settings, since a process is also given those of the other processes.
 _NEAR_MISS_SIMILARITY = 0.82
@@ -31,8 +32,15 @@ def url_with_scheme(*schemes: str, needs_host: bool = True) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _without_credentials(url: str) -> str:
+    if "@" in urlsplit(url).netloc:
+        raise ValueError(f"must not hold credentials, since readers see it; set the worker's {GATEWAY_KEY_VARIABLE}")
+    return url
+
+
 AmqpUrl = Annotated[str, url_with_scheme("amqp", "amqps")]
 HttpUrl = Annotated[str, url_with_scheme("https", "http")]
+GatewayUrl = Annotated[HttpUrl, AfterValidator(_without_credentials)]
 BucketName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,255}$")]
 
 

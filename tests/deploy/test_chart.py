@@ -48,6 +48,13 @@ def test_each_process_is_given_only_its_own_secrets(everything):
     }
 
 
+def test_the_gateway_of_agent_mesh_is_named_to_the_api_and_the_worker():
+    deployments = render(EVERYTHING, samGatewayUrl="http://127.0.0.1:8000")["Deployment"]
+    setting = {"name": "EVAL_SAM_GATEWAY_URL", "value": "http://127.0.0.1:8000"}
+
+    assert {name for name, each in deployments.items() if setting not in container_of(each)["env"]} == {"artifacts"}
+
+
 def test_a_cloud_role_reaches_only_the_artifact_store(everything):
     accounts = {account["metadata"]["name"]: account["metadata"] for account in everything["ServiceAccount"].values()}
 

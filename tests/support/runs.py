@@ -5,9 +5,9 @@ from contextlib import AsyncExitStack
 
 from tests.support.api_client import data, eventually, unique
 from tests.support.s3 import s3_client
-from tests.support.scripted_agents import a2a_agent, mesh_agent, openai_agent
+from tests.support.scripted_agents import a2a_agent, mesh_agent, openai_agent, sam_agent
 
-PROTOCOLS = ["a2a 1.0", "a2a 0.3", "mesh", "openai"]
+PROTOCOLS = ["a2a 1.0", "a2a 0.3", "mesh", "openai", "sam"]
 
 
 def sums(count, **fields):
@@ -36,6 +36,8 @@ class Agents(AsyncExitStack):
                 starting = a2a_agent(script, version=version)
             case ["mesh"]:
                 starting = mesh_agent(self._stack.servers.mesh_amqp_url, name, script)
+            case ["sam"]:
+                starting = sam_agent(script)
             case _:
                 starting = openai_agent(script)
         agent = await self.enter_async_context(starting)

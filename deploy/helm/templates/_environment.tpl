@@ -26,6 +26,9 @@
 
 {{- if ne $own.process "artifacts" -}}
   {{- $_ := set $env "EVAL_MESH_NAMESPACE" $all.meshNamespace -}}
+  {{- with $all.samGatewayUrl -}}
+    {{- $_ := set $env "EVAL_SAM_GATEWAY_URL" . -}}
+  {{- end -}}
   {{- with $secrets.meshAmqp.name -}}
     {{- $_ := set $env "EVAL_MESH_AMQP_URL" (dict "secret" . "key" $secrets.meshAmqp.key) -}}
   {{- end -}}

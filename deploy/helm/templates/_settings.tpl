@@ -16,6 +16,7 @@
   "EVAL_MESH_NAMESPACE" "meshNamespace"
   "EVAL_PORT" "the process's port"
   "EVAL_S3_ENDPOINT_URL" "s3.endpointUrl"
+  "EVAL_SAM_GATEWAY_URL" "samGatewayUrl"
   "EVAL_WORKER_ONLY" "splitWorker"
 -}}
 {{- with ternary "secrets.agentKeys" (get $valueFor $name) (hasPrefix "EVAL_AGENT_KEY_" $name) -}}

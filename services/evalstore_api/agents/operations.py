@@ -20,8 +20,8 @@ _MAX_SPEC_BYTES = 1_000_000
 
 log = logging.getLogger(__name__)
 
-_MOST_AGENTS = 10_000
-_WHERE_KEYS_GO = ("protocol", "url", "key_env", "headers")
+MOST_AGENTS = 10_000
+_WHERE_KEYS_GO = ("protocol", "url", "agent_name", "key_env", "headers")
 
 
 @operation("agents.list", "GET /agents", role=Role.READER)
@@ -70,16 +70,16 @@ async def discover_agents(services: Services, channel: AbstractChannel) -> None:
 
     async def receive(message: AbstractIncomingMessage) -> None:
         try:
-            agent = _agent_of(services, message.body)
+            agent = agent_of(services, message.body, protocol="mesh")
             async with services.database.connection() as connection:
-                await queries.note_announced(connection, agent.name, agent, most=_MOST_AGENTS)
+                await queries.note_announced(connection, agent.name, agent, most=MOST_AGENTS)
         except EvalstoreError as error:  # Agents announce themselves again and again, so none is retried.
             log.warning("agent card ignored", extra={"code": error.code})
         finally:
             await message.ack()
 
     await channel.set_qos(prefetch_count=1)
-    queue = await channel.declare_queue(exclusive=True, arguments={"x-max-length": _MOST_AGENTS})
+    queue = await channel.declare_queue(exclusive=True, arguments={"x-max-length": MOST_AGENTS})
     await queue.bind(AGENTS_EXCHANGE, a2a_topic(services.settings.mesh_namespace, "discovery.agentcards"))
     await queue.consume(receive)
 
@@ -107,18 +107,18 @@ def _not_found(request: AgentRequest) -> NotFound:
     return NotFound(f"No agent named {request.name!r} is registered.")
 
 
-def _agent_of(services: Services, announcement: bytes) -> RegisterAgent:
+def agent_of(services: Services, card_json: bytes, **address: str | None) -> RegisterAgent:
     """Only what the agent says it does. Any mesh service may announce a card, so its url is never used."""
-    if len(announcement) > _MAX_SPEC_BYTES:
+    if len(card_json) > _MAX_SPEC_BYTES:
         raise TooLarge("The card is too large.")
-    card = parse_fields(announcement)
+    card = parse_fields(card_json)
     listed = card.get("skills")
     skills = [
         {field: skill[field] for field in Skill.model_fields if skill.get(field)}
         for skill in (listed if isinstance(listed, list) else ())
         if isinstance(skill, dict) and skill.get("name")
     ]
-    fields = {"protocol": "mesh", "name": card.get("name"), "description": card.get("description"), "skills": skills}
+    fields = {**address, "name": card.get("name"), "description": card.get("description"), "skills": skills}
     agent = validate(RegisterAgent, fields, services.settings)
     require_short("name", agent.name, services.settings)
     return agent

@@ -52,18 +52,30 @@ async def register(tx: Connection, project: str, name: str, spec: AgentSpec) -> 
 async def note_announced(connection: Connection, name: str, spec: AgentSpec, *, most: int) -> None:
     """An agent that an admin registered stays as it is. No more than `most` agents are discovered.
 
-    They are in the default project.
+    They are in the default project. Any service on the mesh may announce any name, so it cannot take over one that
+    Agent Mesh's gateway lists.
     """
     await connection.execute(
         """
         insert into agents (name, spec, discovered)
         select $1, $2, true where (select count(*) from agents where discovered and name <> $1) < $3
-        on conflict (project, name) do update set spec = $2, updated_at = now() where agents.discovered
+        on conflict (project, name) do update set spec = $2, updated_at = now()
+        where agents.discovered and ($4 = 'sam' or agents.spec::json ->> 'protocol' = $4)
         """,
         name,
         spec.model_dump_json(include=set(AgentSpec.model_fields)),
         most,
+        spec.protocol,
     )
+
+
+async def from_gateway(connection: Connection) -> list[Agent]:
+    rows = await connection.fetch("select * from agents where discovered and spec::json ->> 'protocol' = 'sam'")
+    return [_agent(row) for row in rows]
+
+
+async def forget_discovered(connection: Connection, names: list[str]) -> None:
+    await connection.execute("delete from agents where discovered and name = any($1)", names)
 
 
 async def delete(tx: Connection, project: str, name: str) -> bool:

@@ -12,7 +12,7 @@ from pydantic_settings import NoDecode
 from evalstore._internal.limits import Limits
 from evalstore.models.base import NonBlank
 from evalstore.models.tokens import Role
-from evalstore_runtime.settings import AmqpUrl, BucketName, HttpUrl, ProcessSettings, url_with_scheme
+from evalstore_runtime.settings import AmqpUrl, BucketName, GatewayUrl, HttpUrl, ProcessSettings, url_with_scheme
 
 LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
 
@@ -37,6 +37,7 @@ class ApiSettings(ProcessSettings, Limits):
     no_auth: bool = False
     mesh_amqp_url: AmqpUrl | None = Field(None, repr=False)
     mesh_namespace: str = "default"
+    sam_gateway_url: GatewayUrl | None = None
 
     oidc_issuer: HttpUrl | None = None
     oidc_audience: NonBlank | None = None

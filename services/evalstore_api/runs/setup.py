@@ -116,7 +116,8 @@ def require_complete(job: RunState, purpose: str) -> None:
 
 
 def _unchanged(before: Agent, now: Agent, has_scores: bool) -> Agent:
-    changed = [name for name in ("model", "instructions", "parameters") if getattr(before, name) != getattr(now, name)]
+    identity = ("model", "agent_name", "instructions", "parameters")
+    changed = [name for name in identity if getattr(before, name) != getattr(now, name)]
     if changed and has_scores:
         raise Conflict(
             f"{now.name!r} has been registered with other {' and '.join(changed)} since the run began, "
@@ -151,7 +152,7 @@ async def _require_judge(connection: Connection, job: RunState, name: str) -> Ag
     if judge.protocol == "mesh":
         raise invalid(
             "judgeAgent",
-            "is on the mesh, where other services could read the expected responses. Use an a2a or openai agent",
+            "is on the mesh, where other services could read the expected responses. Use another protocol",
         )
     return judge
 

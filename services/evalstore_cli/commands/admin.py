@@ -87,10 +87,13 @@ def list_agents(as_json: bool) -> None:
 
 @agents_command.command("add")
 @click.argument("name")
-@click.option("--url", help="For a2a, where the agent card is served. For openai, the base URL.")
+@click.option("--url", help="For a2a, where its card is served. For openai, the base URL. For sam, the web gateway's.")
 @click.option(
-    "--protocol", type=click.Choice(["a2a", "mesh", "openai"]), help="By default a2a, or openai with --model."
+    "--protocol",
+    type=click.Choice(["a2a", "mesh", "openai", "sam"]),
+    help="By default a2a, or openai with --model. sam is for Solace Agent Mesh, and mesh for services on RabbitMQ.",
 )
+@click.option("--agent-name", help="For sam, its name in Agent Mesh, if that is not NAME.")
 @click.option("--model", help="For openai, the model's name.")
 @click.option("--key-env", metavar="VARIABLE", help="The worker's variable, EVAL_AGENT_KEY_*, that holds the key.")
 @click.option(
@@ -149,6 +152,7 @@ def show_agent(name: str, as_json: bool) -> None:
         [
             ("protocol", agent.protocol + (" (discovered)" if agent.discovered else "")),
             ("url", agent.url),
+            ("agent name", agent.agent_name),
             ("model", agent.model),
             ("key variable", agent.key_env),
             ("headers", ", ".join(f"{name}={value}" for name, value in agent.headers.items())),

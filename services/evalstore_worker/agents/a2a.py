@@ -232,6 +232,9 @@ async def fetch_card(origin: Origin) -> AgentCard:
                 # One host may serve several agents, so its root card counts only if it names this one.
                 if any(parse_url(each.url).raw_path.rstrip("/") == path for each in card.supported_interfaces):
                     return card
+        if refusal.status == 404:
+            advice = "Check its registration. For the web gateway of Solace Agent Mesh, use the protocol sam."
+            raise Unreachable(origin.agent, refusal.cause, advice, final=True) from None
         raise
 
 

@@ -1,10 +1,12 @@
-"""A2A's messages and tasks, the same over HTTP and over the mesh."""
+"""A2A's messages and tasks, the same over HTTP, over the mesh and through Agent Mesh's gateway."""
 
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from a2a.compat.v0_3 import conversions
+from a2a.compat.v0_3 import types as v03
 from a2a.types import Message, Part, Role, Task, TaskState
 from a2a.utils.errors import (
     A2AError,
@@ -56,6 +58,13 @@ def message_of(question: Question) -> Message:
     return message
 
 
+def session_message_of(question: Question) -> v03.Message:
+    """The message in A2A 0.3, for an agent that takes its session from the caller."""
+    message = conversions.to_compat_message(message_of(question))
+    message.context_id = message.context_id or uuid.uuid4().hex
+    return message
+
+
 def _with_history(question: Question) -> Message:
     """An agent that names no context keeps no conversation, so it is sent all of it again."""
     message = message_of(question.earlier[0][0])
@@ -63,6 +72,38 @@ def _with_history(question: Question) -> Message:
     for (_, reply), asked in zip(question.earlier, later, strict=True):
         message.parts.add(text=f"\n\nYou answered:\n{reply.text}\n\nThe user then said:\n{asked.text}")
     return message
+
+
+def update_task(task: Task, response: dict[str, Any]) -> None:
+    """Bring the task up to date with one JSON-RPC response in A2A 0.3."""
+    if "result" not in response or response["result"] is None:
+        raise A2AError(str(response["error"]["message"]))
+    drop_timestamp(response)
+    match v03.SendStreamingMessageSuccessResponse.model_validate(response).result:
+        case v03.Task() as whole:
+            latest = conversions.to_core_task(whole)
+            # The final task need not repeat the artifacts that were streamed before it.
+            latest.artifacts.extend([] if latest.artifacts else task.artifacts)
+            task.CopyFrom(latest)
+        case v03.Message() as message:
+            task.status.state = TaskState.TASK_STATE_COMPLETED
+            task.status.message.CopyFrom(conversions.to_core_message(message))
+        case v03.TaskStatusUpdateEvent() as event:
+            task.id = event.task_id
+            task.status.CopyFrom(conversions.to_core_task_status(event.status))
+        case v03.TaskArtifactUpdateEvent() as event:
+            _add_artifact(task, event)
+
+
+def _add_artifact(task: Task, event: v03.TaskArtifactUpdateEvent) -> None:
+    sent = conversions.to_core_artifact(event.artifact)
+    held = next((artifact for artifact in task.artifacts if artifact.artifact_id == sent.artifact_id), None)
+    if held is None:
+        task.artifacts.append(sent)
+    elif event.append:
+        held.parts.extend(sent.parts)
+    else:
+        held.CopyFrom(sent)
 
 
 def is_working(task: Task) -> bool:

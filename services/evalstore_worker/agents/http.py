@@ -5,7 +5,8 @@ import os
 import ssl
 import urllib.request
 import zlib
-from collections.abc import Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from contextlib import aclosing, suppress
 from functools import lru_cache, partial
 from urllib.parse import urljoin
 
@@ -41,6 +42,8 @@ _IDLE_SECONDS = 4
 _MAX_HEADER_BYTES = 65_536
 # A proxy from the environment has a loopback of its own, where no local agent or S3 listens.
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+_Read = Callable[[aiohttp.ClientResponse], Awaitable[bytes]]
 
 
 def open_http_client() -> httpx.AsyncClient:
@@ -96,7 +99,28 @@ class Origin:
         self, method: str, url: URL, json: bytes | None = None, headers: Mapping[str, str] | None = None
     ) -> bytes:
         """Gives the body of a successful response, or raises AgentError."""
-        sent = CIMultiDict({**(headers or {}), "Accept-Encoding": "gzip", **tracing.headers()})
+        return await self._request(method, url, json, {**(headers or {}), "Accept-Encoding": "gzip"}, self._read)
+
+    async def follow(self, url: URL, take: Callable[[bytes], bool]) -> None:
+        """Pass the data of each server-sent event to `take`, until that returns False or the stream ends or breaks."""
+
+        async def read(response: aiohttp.ClientResponse) -> bytes:
+            if response.status != 200:
+                return await self._read(response)
+            # A stream that breaks is not opened again, since the events in between would be missing.
+            with suppress(aiohttp.ClientError, HttpProcessingError):
+                async with aclosing(self._events(response)) as events:
+                    async for event in events:
+                        if not take(keys.hidden_in_reply(self.agent, event)):
+                            break
+            return b""
+
+        await self._request("GET", url, None, {"Accept": "text/event-stream", "Accept-Encoding": "identity"}, read)
+
+    async def _request(
+        self, method: str, url: URL, json: bytes | None, headers: Mapping[str, str], read: _Read
+    ) -> bytes:
+        sent = CIMultiDict({**headers, **tracing.headers()})
         if json:
             sent["Content-Type"] = "application/json"
         if self.agent.key_env:
@@ -104,10 +128,12 @@ class Origin:
             sent[self.key_header] = scheme + self._keys[self.agent.key_env]
         for name, value in self.agent.headers.items():
             sent[name] = KEY_IN_HEADER.sub(lambda found: self._keys[found[1]], value).strip()
-        attempt = partial(self._attempt, method, url, json, sent)
+        attempt = partial(self._attempt, method, url, json, sent, read)
         return await with_retries(self.agent, attempt, self._deadline, may_defer=self.may_defer)
 
-    async def _attempt(self, method: str, url: URL, json: bytes | None, headers: Mapping[str, str]) -> bytes:
+    async def _attempt(
+        self, method: str, url: URL, json: bytes | None, headers: Mapping[str, str], read: _Read
+    ) -> bytes:
         if self._abandoned:
             raise asyncio.CancelledError
         proxy = self._pool.proxy_for(self.url)
@@ -119,7 +145,7 @@ class Origin:
                 async with self._pool.session.request(
                     method, url, data=json, headers=headers, proxy=proxy, allow_redirects=False
                 ) as response:
-                    body = await self._read(response)
+                    body = await read(response)
                 if response.status not in _REDIRECTS or "Location" not in response.headers:
                     break
                 url = parse_url(urljoin(str(url), response.headers["Location"]))
@@ -145,6 +171,22 @@ class Origin:
             raise BadReply(self.agent, "sent a badly compressed reply", "Check its server.") from None
         check_reply_size(self.agent, len(body))
         return body
+
+    async def _events(self, response: aiohttp.ClientResponse) -> AsyncGenerator[bytes, None]:
+        """aiohttp's own reader of lines refuses long ones, and one event may hold a whole file."""
+        line, event = bytearray(), bytearray()
+        while chunk := await response.content.readany():
+            *ends, rest = chunk.split(b"\n")
+            for end in ends:
+                whole, line = (line + end).removesuffix(b"\r"), bytearray()
+                if whole.startswith(b"data:"):
+                    event += whole.removeprefix(b"data:").removeprefix(b" ") + b"\n"
+                    check_reply_size(self.agent, len(event))
+                elif event and not whole:
+                    yield bytes(event[:-1])
+                    event.clear()
+            line += rest
+            check_reply_size(self.agent, len(line))
 
     def _unreachable(self, error: Exception) -> Unreachable:
         # The text of these errors has a URL, which may be the proxy's with its password.

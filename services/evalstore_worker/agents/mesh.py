@@ -1,4 +1,4 @@
-"""A2A 0.3 JSON-RPC over the mesh vhost. As in Agent Mesh, a request's id is also its task's id."""
+"""A2A 0.3 JSON-RPC over the mesh vhost, for services on RabbitMQ. A request's id is also its task's id."""
 
 import asyncio
 import json
@@ -10,10 +10,7 @@ from functools import partial
 from typing import Any
 
 import aio_pika
-from a2a.compat.v0_3 import conversions
-from a2a.compat.v0_3 import types as v03
-from a2a.types import Task, TaskState
-from a2a.utils.errors import A2AError
+from a2a.types import Task
 from aio_pika.abc import AbstractChannel, AbstractIncomingMessage
 
 from evalstore.models.agents import Agent
@@ -33,6 +30,11 @@ from evalstore_worker.agents.calls import (
     Unreachable,
     check_reply_size,
     with_retries,
+)
+
+NOT_FOR_AGENT_MESH = (
+    "A Solace Agent Mesh agent does not listen on RabbitMQ: register it with the protocol sam and the url of its web "
+    "gateway, or remove this registration and set EVAL_SAM_GATEWAY_URL."
 )
 
 _POLL_SECONDS = 1
@@ -107,15 +109,16 @@ class MeshCaller:
                 return await self._converse(agent, question, task, inbox)
         except Unroutable:
             cause = f"is not listening on the mesh, in the namespace {self._namespace!r}"
-            raise Unreachable(agent, cause, "Start it, or check EVAL_MESH_NAMESPACE.", final=True) from None
+            advice = (
+                f"If it is a service on your RabbitMQ, start it, or check EVAL_MESH_NAMESPACE. {NOT_FOR_AGENT_MESH}"
+            )
+            raise Unreachable(agent, cause, advice, final=True) from None
         except BrokerError:
             cause = "is on the mesh, whose broker the worker cannot reach"
             raise Transient(NotSetUp(agent, cause, "Check EVAL_MESH_AMQP_URL.", fault=Fault.OTHER)) from None
 
     async def _converse(self, agent: Agent, question: Question, task: Task, inbox: _Inbox) -> Reply:
-        message = conversions.to_compat_message(a2a_messages.message_of(question))
-        # Agent Mesh takes its session from the caller.
-        message.context_id = message.context_id or uuid.uuid4().hex
+        message = a2a_messages.session_message_of(question)
         params = {
             "message": message.model_dump(mode="json", exclude_none=True),
             "configuration": {"blocking": True},
@@ -131,7 +134,7 @@ class MeshCaller:
         with a2a_messages.reading_a2a(agent):
             reply = a2a_messages.reply_of(agent, question, task)
         # Each request here is a task of its own, so the next turn shares only the session.
-        return replace(reply, context_id=message.context_id, waiting_task_id="")
+        return replace(reply, context_id=message.context_id or "", waiting_task_id="")
 
     async def _follow(self, agent: Agent, task: Task, inbox: _Inbox) -> None:
         while a2a_messages.is_working(task):
@@ -170,35 +173,7 @@ class MeshCaller:
 
 
 def _update(task: Task, response: dict[str, Any]) -> None:
-    """Bring the task up to date with one JSON-RPC response."""
-    if "result" not in response or response["result"] is None:
-        # Not every agent answers polls, and one that does not will still send its result.
-        if str(response["id"]).startswith(_POLL_ID_PREFIX):
-            return
-        raise A2AError(str(response["error"]["message"]))
-    a2a_messages.drop_timestamp(response)
-    match v03.SendStreamingMessageSuccessResponse.model_validate(response).result:
-        case v03.Task() as whole:
-            latest = conversions.to_core_task(whole)
-            # The final task need not repeat the artifacts that were streamed before it.
-            latest.artifacts.extend([] if latest.artifacts else task.artifacts)
-            task.CopyFrom(latest)
-        case v03.Message() as message:
-            task.status.state = TaskState.TASK_STATE_COMPLETED
-            task.status.message.CopyFrom(conversions.to_core_message(message))
-        case v03.TaskStatusUpdateEvent() as event:
-            task.id = event.task_id
-            task.status.CopyFrom(conversions.to_core_task_status(event.status))
-        case v03.TaskArtifactUpdateEvent() as event:
-            _add_artifact(task, event)
-
-
-def _add_artifact(task: Task, event: v03.TaskArtifactUpdateEvent) -> None:
-    sent = conversions.to_core_artifact(event.artifact)
-    held = next((artifact for artifact in task.artifacts if artifact.artifact_id == sent.artifact_id), None)
-    if held is None:
-        task.artifacts.append(sent)
-    elif event.append:
-        held.parts.extend(sent.parts)
-    else:
-        held.CopyFrom(sent)
+    # Not every agent answers polls, and one that does not will still send its result.
+    has_result = "result" in response and response["result"] is not None
+    if has_result or not str(response["id"]).startswith(_POLL_ID_PREFIX):
+        a2a_messages.update_task(task, response)

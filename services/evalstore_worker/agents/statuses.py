@@ -9,7 +9,7 @@ from typing import Any
 import aiohttp
 
 from evalstore._internal.http import retry_after
-from evalstore.models.agents import Agent
+from evalstore.models.agents import GATEWAY_KEY_VARIABLE, Agent
 from evalstore_worker.agents import keys
 from evalstore_worker.agents.calls import Fault, Transient, Unreachable, quote
 
@@ -60,11 +60,10 @@ def refusal_of(agent: Agent, response: aiohttp.ClientResponse, body: bytes, show
     if status == 402 or "insufficient_quota" in (error.get("code"), error.get("type")):
         fault, advice = Fault.SETUP, "Add credit to its account, or raise the account's quota."
     elif status in (401, 403):
-        variables = " and ".join(keys.keys_of(agent))
-        fault, advice = Fault.SETUP, f"Check the key in {variables}." if variables else "Register it with a keyEnv."
+        fault, advice = Fault.SETUP, _advice_on_key(agent)
     elif status in (408, 429) or status >= 500:
-        # The other statuses come from a gateway or a provider in front of the agent.
-        fault = Fault.AGENT if response.status == 500 else Fault.OTHER
+        # The other statuses come from a gateway or a provider in front of the agent, as all of Agent Mesh's do.
+        fault = Fault.AGENT if response.status == 500 and agent.protocol != "sam" else Fault.OTHER
         may_pass, advice = True, "Check its log, and try again."
     else:
         is_one_request = status in _ABOUT_ONE_REQUEST and error.get("code") not in _SETUP_CODES
@@ -77,6 +76,12 @@ def refusal_of(agent: Agent, response: aiohttp.ClientResponse, body: bytes, show
     elif may_pass:
         return Transient(refusal, retry_after=_seconds_to_wait(response.headers), busy=status in _BUSY)
     return refusal
+
+
+def _advice_on_key(agent: Agent) -> str:
+    if variables := " and ".join(keys.keys_of(agent)):
+        return f"Check the key in {variables}."
+    return f"Set the worker's {GATEWAY_KEY_VARIABLE} to a token." if agent.discovered else "Register it with a keyEnv."
 
 
 def _is_from_filter(error: dict[str, Any]) -> bool:

@@ -55,7 +55,7 @@ async def describe_target(agents: AgentClients, task: BatchTask, deadline: float
     if (agent := task.target) is None:
         return None
     card = AgentCard()
-    if agent.protocol == "a2a" and not (agent.description and agent.skills):
+    if agent.protocol in ("a2a", "sam") and not (agent.description and agent.skills):
         needed = not (agent.description or agent.instructions or agent.skills or task.focus)
         seconds = _NEEDED_CARD_SECONDS if needed else _OPTIONAL_CARD_SECONDS
         try:

@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol, TypedDict
 from uuid import UUID
 
 from evalstore.errors import Invalid
-from evalstore.models.agents import Skill
+from evalstore.models.agents import AgentProtocol, Skill
 from evalstore.models.artifacts import ArtifactRole
 from evalstore.models.datasets import DatasetInfo, TargetType
 from evalstore.models.evaluators import Evaluator
@@ -142,8 +142,9 @@ class ApplyOptions(FileOptions, total=False):
 
 
 class AgentFields(TypedDict, total=False):
-    protocol: Literal["a2a", "mesh", "openai"]
+    protocol: AgentProtocol
     url: str | None
+    agent_name: str | None
     model: str | None
     key_env: str | None
     headers: Mapping[str, str]

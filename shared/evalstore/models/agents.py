@@ -8,7 +8,11 @@ from pydantic import Field, field_validator, model_validator
 
 from evalstore.models.base import DEFAULT_PROJECT, InProject, Model, NonBlank, Request
 
+AgentProtocol = Literal["a2a", "mesh", "openai", "sam"]
+
 KEY_VARIABLE_PREFIX = "EVAL_AGENT_KEY_"
+GATEWAY_KEY_VARIABLE = f"{KEY_VARIABLE_PREFIX}SAM"
+"""Holds the bearer token for the gateway at EVAL_SAM_GATEWAY_URL."""
 KEY_IN_HEADER = re.compile(rf"(?:\$\{{?)?({KEY_VARIABLE_PREFIX}\w+)\}}?")
 """In a header's value, the name of a variable stands for the key that it holds. It may be written as in a shell."""
 
@@ -34,9 +38,12 @@ class Skill(Request):
 class AgentSpec(Model):
     """How to reach an agent, and what it does."""
 
-    protocol: Literal["a2a", "mesh", "openai"] = "a2a"
+    protocol: AgentProtocol = "a2a"
+    """`sam` is for Solace Agent Mesh's agents, and `mesh` for services on your own RabbitMQ."""
     url: str | None = None
-    """For `a2a`, where the agent card is served. For `openai`, the base URL."""
+    """For `a2a`, where the agent card is served. For `openai`, the base URL. For `sam`, the web gateway's."""
+    agent_name: NonBlank | None = Field(None, exclude_if=operator.not_)
+    """For `sam`, the agent's name in Agent Mesh, if that is not the registration's."""
     model: str | None = None
     key_env: str | None = Field(None, pattern=rf"^{KEY_VARIABLE_PREFIX}\w+$")
     """The worker's environment variable that holds the agent's key."""
@@ -92,13 +99,16 @@ class AgentSpec(Model):
 
     @model_validator(mode="after")
     def _check_address(self) -> Self:
+        if self.agent_name and self.protocol != "sam":
+            raise ValueError("only a sam agent takes an agentName")
         if self.protocol == "mesh":
             if self.url or self.key_env or self.headers:
                 raise ValueError("a mesh agent is reached by its name, so it takes no url or keyEnv, and no headers")
             return self
         address = urlsplit(self.url or "")
         if address.scheme not in ("http", "https") or not address.hostname or address.port == 0:
-            raise ValueError(f"an {self.protocol} agent needs a url that starts with http:// or https://")
+            article = "a" if self.protocol == "sam" else "an"
+            raise ValueError(f"{article} {self.protocol} agent needs a url that starts with http:// or https://")
         if address.username or address.password:
             raise ValueError("url must not hold credentials, since readers see it; use keyEnv")
         if self.protocol == "openai" and not self.model:
@@ -110,7 +120,7 @@ class Agent(AgentSpec):
     name: str
     project: str = DEFAULT_PROJECT
     discovered: bool = False
-    """True if it announced itself on the mesh, false if an admin registered it."""
+    """True if it announced itself on the mesh or Agent Mesh's gateway lists it, and false if an admin registered it."""
     updated_at: datetime
 
 

@@ -48,7 +48,7 @@ async def test_the_agent_gets_the_whole_task_turn_by_turn_and_never_a_reference(
     else:
         contexts = [message_of(request).get("contextId") for request in agent.requests]
         assert contexts[1] == contexts[2] != contexts[4] == contexts[5]
-        assert contexts[3] == (contexts[4] if protocol == "mesh" else None)
+        assert contexts[3] == (contexts[4] if protocol in ("mesh", "sam") else None)
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)

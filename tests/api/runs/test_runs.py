@@ -51,7 +51,7 @@ async def test_each_example_has_a_trial_in_a_fresh_conversation(api, mesh, agent
     assert all(t["status"] == "succeeded" and t["error"] is None and t["latencyMs"] > 0 for t in trials)
     assert sorted(request.text for request in agent.requests) == [example["prompt"] for example in sums(4)]
     contexts = re.findall(rb'"contextId": ?"([^"]+)"', b"".join(request.raw for request in agent.requests))
-    assert len(set(contexts)) == len(contexts) == (4 if protocol == "mesh" else 0)
+    assert len(set(contexts)) == len(contexts) == (4 if protocol in ("mesh", "sam") else 0)
     (event,) = await mesh.events_about(run["id"], 1)
     assert (event["type"], event["data"]["scores"]) == ("evalstore.run.finished", run["scores"])
 

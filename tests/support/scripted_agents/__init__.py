@@ -7,6 +7,7 @@ async with a2a_agent(drafting()) as orchestrator:
 from tests.support.scripted_agents.a2a_server import a2a_agent
 from tests.support.scripted_agents.mesh_server import mesh_agent
 from tests.support.scripted_agents.openai_server import openai_agent
+from tests.support.scripted_agents.sam_gateway import sam_agent
 from tests.support.scripted_agents.scripts import (
     HttpStatus,
     Request,
@@ -31,5 +32,6 @@ __all__ = [
     "openai_agent",
     "raising",
     "replying",
+    "sam_agent",
     "stalling",
 ]
