@@ -3,9 +3,11 @@ BIN := .venv/bin
 SYNC := $(UV) sync --quiet --locked --compile-bytecode --python .tools/bin/python
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 # These have targets of their own.
-APART := --ignore tests/faults --ignore tests/deploy
+APART := --ignore tests/faults --ignore tests/deploy --ignore tests/interop
+SAM_VERSION := 1.28.8
+SAM := .interop/$(SAM_VERSION)
 
-.PHONY: run quick test test-faults test-deploy check benchmark peers lock bytecode
+.PHONY: run quick test test-faults test-deploy interop check benchmark peers lock bytecode
 
 run: .venv/.runtime  ## Start evalstore and its servers. Pass options as ARGS="--port 3100".
 	@exec $(BIN)/evalstore up $(ARGS)
@@ -22,6 +24,9 @@ test-faults: bytecode  ## Kill, pause and cut off processes and servers under lo
 
 test-deploy: .venv/.development  ## Test the chart, the Compose file and the client's distribution.
 	$(PYTEST) tests/deploy $(ARGS)
+
+interop: .venv/.development $(SAM)/.installed  ## Generate and run through a real Solace Agent Mesh.
+	EVALSTORE_TEST_SAM=$(CURDIR)/$(SAM)/bin/sam $(BIN)/pytest tests/interop $(ARGS)
 
 check: .venv/.development  ## Lint, check types and check the layers.
 	$(BIN)/ruff check .
@@ -48,6 +53,12 @@ bytecode: .venv/.development
 
 .venv/.development: pyproject.toml uv.lock | $(UV)
 	$(SYNC)
+	@touch $@
+
+# Agent Mesh pins libraries below the versions that evalstore needs, so it has an environment of its own.
+$(SAM)/.installed: | $(UV)
+	$(UV) venv --quiet --clear --python .tools/bin/python $(SAM)
+	$(UV) pip install --quiet --python $(SAM) solace-agent-mesh==$(SAM_VERSION)
 	@touch $@
 
 $(UV):
