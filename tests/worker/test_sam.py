@@ -255,9 +255,12 @@ async def test_the_gateways_own_error_is_not_the_agents():
     assert caught.value.fault is Fault.OTHER
 
 
-@pytest.mark.parametrize(("events", "is_blamed"), [([CALLED], True), ([], False)])
-async def test_a_late_task_is_cancelled_and_is_the_agents_fault_only_if_it_took_the_task(events, is_blamed):
+@pytest.mark.parametrize(
+    ("events", "streams", "is_blamed"), [([CALLED], True, True), ([], True, False), ([], False, False)]
+)
+async def test_a_late_task_is_cancelled_and_is_the_agents_fault_only_if_it_took_the_task(events, streams, is_blamed):
     async with sam_agent(replying(Events(events))) as gateway:
+        gateway.cards = [card("Scripted", capabilities={"streaming": streams})]
         with counting_delays() as delays, pytest.raises(OutOfTime):
             await reply_from(gateway, seconds=0.6)
     assert len(gateway.cancelled) == 1

@@ -95,11 +95,12 @@ class SamCaller:
             # Each request here is a task of its own, so the next turn shares only the session.
             return replace(reply, context_id=message.context_id or "", waiting_task_id="")
         except asyncio.CancelledError:
-            # An agent reports a task as soon as it takes it. One that has died stays listed for a while.
-            if started is None or (started.is_streamed and not events.has_begun):
+            # An agent that has died stays listed for a while, so only an event shows that it took the task.
+            if not events.has_begun:
                 advice = "Check that it is running, and the gateway's log."
                 note_delay(
-                    Unreachable(agent, "never took up the task", advice, fault=Fault.OTHER), time.monotonic() - began
+                    Unreachable(agent, "never said that it took up the task", advice, fault=Fault.OTHER),
+                    time.monotonic() - began,
                 )
             raise
         finally:
