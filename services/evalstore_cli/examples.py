@@ -19,6 +19,7 @@ from evalstore.errors import Forbidden, Invalid, NotFound
 from evalstore.models.artifacts import Artifact
 from evalstore.models.datasets import DatasetInfo
 from evalstore.models.examples import Example, used_fields
+from evalstore.models.generations import Draft, DraftFile
 from evalstore.models.history import Change
 from evalstore_cli import output, wording
 from evalstore_cli.tables import Cell, Column, print_fields, print_table
@@ -98,7 +99,7 @@ def print_examples(examples: Iterable[Example]) -> None:
         print_table(_COLUMNS, map(_row, examples))
 
 
-def content_fields(example: Example) -> Iterator[tuple[str, str | None]]:
+def content_fields(example: Example | Draft) -> Iterator[tuple[str, str | None]]:
     """What an author wrote, each part under a label. The text is not yet made safe."""
     used = used_fields(example)
     readable = {to_snake(name): as_lines(used.get(to_snake(name), [])) for name, as_lines in READABLE.items()}
@@ -173,10 +174,11 @@ def _input_text(structured: Any) -> str | None:
     return json.dumps(structured, ensure_ascii=False, indent=2) if structured else None
 
 
-def _file_text(artifact: Artifact | None) -> str | None:
+def _file_text(artifact: Artifact | DraftFile | None) -> str | None:
     if artifact is None:
         return None
-    return wording.file_summary(artifact) + (f"\n{artifact.description}" if artifact.description else "")
+    description = artifact.description if isinstance(artifact, Artifact) else None
+    return wording.file_summary(artifact) + (f"\n{description}" if description else "")
 
 
 def print_changes(changes: Sequence[Change], *, in_full: bool = True) -> None:

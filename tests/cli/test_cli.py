@@ -8,7 +8,8 @@ from asyncio.subprocess import PIPE
 import pytest
 
 from tests.support.api_client import PNG, data, jsonl, unique
-from tests.support.scripted_agents import a2a_agent, drafting, stalling
+from tests.support.generations import handbook, pdf_of, prompts, quoting
+from tests.support.scripted_agents import a2a_agent, drafting, in_turn, stalling
 from tests.support.shell import HOSTILE, Shell
 
 
@@ -213,6 +214,18 @@ async def test_drafts_are_generated_reviewed_and_saved(evalstore, api):
 
     assert [e["prompt"] for e in await evalstore.json("show", name)] == [f"Question {n}?" for n in (1, 2, 3, 4, 6, 8)]
     assert "`evalstore agents add Orchestrator --url URL`" in (await evalstore(*options, code=4)).err
+
+
+async def test_a_generation_from_files_reports_what_it_left_out(evalstore, api, agents, tmp_path):
+    await agents(in_turn(prompts("No evidence?"), quoting()), name="Orchestrator")
+    (tmp_path / "rules.md").write_text(handbook(3), encoding="utf-16")
+    (tmp_path / "terms.pdf").write_bytes(pdf_of("Parcels arrive within five days."))
+
+    done = await evalstore("generate", name := unique(), "-n", 2, "--source", "rules.md", "--source", "terms.pdf")
+
+    assert f"Added 2 examples to {name}." in done.out
+    assert "Dropped drafts: 1 without a true quotation." in done.err
+    assert re.search(r"rules.md: no example for [12] of 3 passages, at lines ", done.err)
 
 
 async def test_ctrl_c_cancels_a_generation(evalstore, api, dataset):

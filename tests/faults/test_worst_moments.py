@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import asyncpg
 import pytest
 
-from evalstore_api.generations import drafts
+from evalstore_api.generations import repeats
 from evalstore_api.runs.dispatch import MOST_STARTS
 from tests.faults.checks import effects
 from tests.faults.cluster import QUOTA
@@ -69,7 +69,7 @@ async def test_a_frozen_replica_does_not_keep_a_datasets_lock(cluster, dataset):
 async def test_drafts_that_arrive_while_their_dataset_is_being_deleted_raise_no_error(cluster, dataset):
     deleting, drafting = [await asyncpg.connect(cluster.servers.postgres.url) for _ in range(2)]
     await deleting.execute(f"begin; delete from datasets where id = '{dataset['id']}'")
-    catching_up = asyncio.create_task(drafts.catch_up(drafting, dataset["id"]))
+    catching_up = asyncio.create_task(repeats.catch_up(drafting, dataset["id"]))
     await eventually(lambda: cluster.sql("select where pg_blocking_pids($1) <> '{}'", drafting.get_server_pid()))
 
     await deleting.execute("commit")

@@ -96,7 +96,7 @@ def test_an_answer_that_is_not_text_is_kept_as_written(answer):
 
 def test_camel_case_is_understood():
     file = {"filename": "a.txt", "content": ""}
-    reply = [{"prompt": "Q", "expectedResponse": "A", "inputFile": file, "expectedFile": file, "level": 3}]
+    reply = [{"prompt": "Q", "expectedResponse": "A", "inputFile": file, "expectedFile": file}]
 
     assert found(json.dumps(reply)) == [
         {"prompt": "Q", "expected_response": "A", "input_file": file, "expected_file": file}
@@ -114,6 +114,9 @@ def test_camel_case_is_understood():
         ({"prompt": "a\ud83d"}, "prompt"),
         ({"prompt": "Q", "expected_response": "\udc00"}, "expected_response"),
         ({"prompt": "Q", "expected_response": ["\udc00"]}, "expected_response"),
+        ({"prompt": "Q", "metadata": {"a": float("nan")}}, "metadata"),
+        ({"prompt": "Q", "choices": ["x"], "expected_response": "y"}, "example"),
+        ({"prompt": "Q", "follow_ups": [{"prompt": "R", "mood": "sad"}]}, "follow_ups.0.mood"),
         ({"prompt": "Q", "input_file": "notes.txt"}, "input_file"),
         ({"prompt": "Q", "input_file": {"filename": "a.txt"}}, "input_file.content"),
         ({"prompt": "Q", "expected_file": {"filename": " ", "content": "x"}}, "expected_file.filename"),
@@ -132,6 +135,47 @@ def test_a_bad_tag_costs_only_itself(tags, kept):
     (example,) = parse_reply(json.dumps([{"prompt": "Q", "tags": tags}])).examples
 
     assert example.tags == kept
+
+
+def test_what_is_left_out_or_moved_is_reported():
+    file = {"filename": "a.txt", "content": "x", "mime": "text/plain"}
+    example = {"prompt": "Q", "level": 3, "metadata": {"level": "own"}, "tags": [3], "input_file": file}
+    reply = {"name": 7, "notes": "Enjoy", "examples": [example, {"question": "Lost?"}, "Just text"]}
+
+    parsed = parse_reply(f'Like {{"prompt": "this"}}: {json.dumps(reply)}')
+
+    assert [example.metadata for example in parsed.examples] == [{"level": "own", "level_": 3}]
+    assert [fault.partition(":")[0] for fault in parsed.faults] == ["prompt", "example"]
+    for word in ("'level'", "A tag", "'mime'", "illustration", "'notes'", "reply's name"):
+        assert sum(word in warning for warning in parsed.warnings) == 1, word
+    assert parse_reply(OBJECT).warnings == []
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ({"metadata": '{"id": 12345678901234567890123}'}, {"metadata": {"id": 12345678901234567890123}}),
+        ({"metadata": {"rate": 1.5}, "context": None, "choices": None}, {"metadata": {"rate": 1.5}}),
+        ({"choices": [3, 4], "expected_response": 4}, {"choices": ["3", "4"], "expected_response": "B"}),
+        ({"choices": ["B", "A"], "expected_response": "A"}, {"choices": ["B", "A"], "expected_response": "A"}),
+        ({"reference_context": "One."}, {"reference_context": ["One."]}),
+        ({"follow_ups": ["And then?"]}, {"follow_ups": [{"prompt": "And then?"}]}),
+        (
+            {"expected_tool_calls": [{"name": "add", "arguments": '{"a": 1}'}]},
+            {"expected_tool_calls": [{"name": "add", "arguments": {"a": 1}}]},
+        ),
+    ],
+)
+def test_a_field_is_read_as_the_model_plainly_meant_it(written, read):
+    assert found(json.dumps([{"prompt": "Q", **written}])) == [{"prompt": "Q", **read}]
+
+
+def test_a_conversation_may_stand_in_for_the_prompt():
+    chat = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello?"}]
+
+    (example,) = parse_reply(json.dumps({"examples": [{"input": chat}]})).examples
+
+    assert (example.prompt, example.input) == ("Hello?", chat)
 
 
 @pytest.mark.parametrize("name", ["", "...", "x" * 300, "a\0", 7, ["a"]])

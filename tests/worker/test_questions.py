@@ -3,7 +3,9 @@ import json
 import re
 
 import pytest
+from a2a.types import AgentCard
 from aiohttp import web
+from google.protobuf.json_format import ParseDict
 
 from evalstore.models.agents import Skill
 from evalstore_runtime.messages.generations import BatchTask
@@ -101,12 +103,33 @@ async def test_a_missing_card_is_fatal_only_with_nothing_else_to_go_on():
     assert caught.value.final
 
 
+def objects_in(schema):
+    for part in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ():
+        yield from objects_in(part)
+    if isinstance(schema, dict) and schema.get("type") == "object":
+        yield schema
+
+
+async def test_an_agent_mesh_card_gives_the_targets_tools():
+    class Agents:
+        async def card(self, *_, **__):
+            tools = [{"id": "find_order", "name": "Find order", "description": "By its number."}, "not a tool"]
+            extension = {"uri": "https://solace.com/a2a/extensions/sam/tools", "params": {"tools": tools}}
+            return ParseDict({"capabilities": {"extensions": [extension]}}, AgentCard())
+
+    target = await describe_target(Agents(), task(target=registered({"url": "http://127.0.0.1:1"})), in_seconds(20))
+
+    assert '[{"name":"find_order","description":"By its number."}]' in question_for(task(), target, 0).text
+
+
 def test_the_reply_schema_has_no_optional_field_which_strict_mode_forbids():
     reply = question_for(task(), TARGET, 0).reply_schema
-    drafted = reply["properties"]["examples"]["items"]
-    nothing, file = drafted["properties"]["input_file"]["anyOf"]
+    plain, full = reply["properties"]["examples"]["items"]["anyOf"]
+    nothing, _ = full["properties"]["input_file"]["anyOf"]
 
-    assert all(shape["required"] == list(shape["properties"]) for shape in (reply, drafted, file))
+    assert list(plain["properties"]) == ["prompt", "expected_response", "tags"]
+    assert {"follow_ups", "expected_tool_calls", "choices", "context", "metadata"} < full["properties"].keys()
+    assert all(shape["required"] == list(shape["properties"]) for shape in objects_in(reply))
     assert nothing == {"type": "null"}
     (example,) = parse_reply('[{"prompt": "A?", "tags": [], "input_file": null, "expected_file": null}]').examples
     assert example.input_file is None

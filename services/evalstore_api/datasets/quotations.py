@@ -19,9 +19,9 @@ REDACTED = "[purged]"
 _PHRASE_LENGTH = 20
 _IDENTIFIER_LENGTH = 8
 _IDENTIFIER_MARK = re.compile(r"[\d@]")
-# The fields of a stored reply that may quote an example: an error's message, a generation's focus, and what an import
-# says of its file. Redacting any other field could leave a reply that no longer parses.
-_FREE_TEXT = {"message", "focus", "columns", "mapping", "warnings"}
+# The fields of a stored reply that may quote an example: an error's message, a generation's focus and sources, and
+# what an import says of its file. Redacting any other field could leave a reply that no longer parses.
+_FREE_TEXT = {"message", "focus", "filename", "columns", "mapping", "warnings"}
 
 
 def scalars_of(document: object) -> Iterator[object]:

@@ -6,8 +6,8 @@ artifact store admits them: it checks their size and type, and moves them to the
 
 import contextlib
 import unicodedata
-from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Collection
+from contextlib import aclosing, asynccontextmanager
 from uuid import UUID
 
 from evalstore._internal.limits import Limits
@@ -16,10 +16,12 @@ from evalstore.errors import (
     ArtifactTypeNotAllowed,
     DatasetQuotaReached,
     ExpectedArtifactNotText,
+    Invalid,
     TooLarge,
     Unavailable,
 )
 from evalstore.models.artifacts import ArtifactRole
+from evalstore_api.core.artifact_store import ObjectMissing
 from evalstore_api.core.ids import new_id
 from evalstore_api.core.operation import Call, SpooledFile
 from evalstore_api.core.validation import invalid, require_short
@@ -83,6 +85,16 @@ async def admit(
         original_id=original_id,
     )
     return AdmittedFile(**intent._asdict(), role=role, mime_type=mime_type, description=description or None)
+
+
+async def staged_bytes(call: Call, intent: Intent) -> AsyncGenerator[bytes, None]:
+    store = call.services.store
+    try:
+        async with aclosing(store.get(await store.grant_download(intent.id, staged=True))) as chunks:
+            async for chunk in chunks:
+                yield chunk
+    except ObjectMissing:
+        raise Invalid("No bytes were uploaded. PUT the file to the upload's url first.") from None
 
 
 class Uploads:

@@ -1,9 +1,8 @@
-"""Drafts wait, with their files, until their generation saves or drops them. None may repeat a known prompt."""
+"""Drafts wait, with their files, until their generation saves or drops them."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from uuid import UUID
 
-from evalstore._internal.text import fingerprint
 from evalstore.errors import Invalid, Unavailable
 from evalstore.models.artifacts import ArtifactRole
 from evalstore.models.examples import ExampleContent
@@ -13,9 +12,12 @@ from evalstore_api.core.ids import new_id
 from evalstore_api.core.operation import Call
 from evalstore_api.core.validation import as_invalid
 from evalstore_api.datasets.queries import pending_objects
+from evalstore_api.datasets.queries.datasets import Dataset
 from evalstore_api.datasets.queries.files import AdmittedFile
-from evalstore_api.generations import queries
-from evalstore_api.generations.queries import StoredDraft
+from evalstore_api.generations import repeats
+from evalstore_api.generations.queries import generations as queries
+from evalstore_api.generations.queries import passages
+from evalstore_api.generations.queries.generations import GenerationState, StoredDraft
 
 _FILE_FIELDS = {ArtifactRole.INPUT: "input_artifact", ArtifactRole.EXPECTED: "expected_artifact"}
 
@@ -25,17 +27,29 @@ class DraftsChanged(Unavailable):
         super().__init__("Drafts were saved or dropped while they were being listed. Try again.")
 
 
-async def add(tx: Connection, generation_id: UUID, drafts: Sequence[StoredDraft]) -> None:
-    await queries.insert_drafts(tx, generation_id, drafts)
+async def add(tx: Connection, job: GenerationState, drafts: Sequence[StoredDraft]) -> None:
+    await queries.insert_drafts(tx, job.id, drafts, repeats.sketches(drafts))
+    await passages.count_examples(tx, job.id, (draft.passage for draft in drafts), step=1)
     if upload_ids := [file.id for draft in drafts for file in draft.files]:
         await pending_objects.keep_open(tx, upload_ids)
+    job.drafted += len(drafts)
+    job.file_bytes += sum(draft.file_bytes for draft in drafts)
+
+
+async def take_back(call: Call, tx: Connection, job: GenerationState, fingerprints: Collection[UUID]) -> None:
+    """Drop some drafts of a job that goes on."""
+    if fingerprints:
+        files = await drop(call, tx, job.id, only=list(fingerprints))
+        job.drafted -= len(fingerprints)
+        job.file_bytes -= sum(file.size for file in files)
 
 
 async def drop(
     call: Call, tx: Connection, generation_id: UUID, only: Sequence[UUID] | None = None
 ) -> list[AdmittedFile]:
     """Delete the drafts, or those with the fingerprints in `only`, and discard their unlinked files."""
-    files = await queries.delete_drafts(tx, generation_id, only)
+    files, quoted = await queries.delete_drafts(tx, generation_id, only)
+    await passages.count_examples(tx, generation_id, quoted, step=-1)
     await pending_objects.abandon(call, tx, [file.id for file in files], even_kept=True)
     return files
 
@@ -71,35 +85,30 @@ def chosen(waiting: Sequence[StoredDraft], accepted: Sequence[AcceptedDraft]) ->
             content = edit.applied_to(draft.content if draft else ExampleContent(prompt=""))
         left_out = {role for role, f in _FILE_FIELDS.items() if f in edit.model_fields_set and not getattr(edit, f)}
         files = [file for file in draft.files if file.role not in left_out] if draft else []
-        kept.append(StoredDraft(new_id(), fingerprint_of(content.prompt), content, files))
+        passage = draft.passage if draft else None
+        kept.append(StoredDraft(new_id(), repeats.fingerprint_of(content.prompt), content, files, passage))
     return kept
 
 
-def fingerprint_of(prompt: str) -> UUID:
-    return UUID(bytes=fingerprint(prompt))
-
-
-def new_among(drafts: Iterable[StoredDraft], known: Collection[UUID]) -> list[StoredDraft]:
-    """The first draft of each prompt that is not yet known."""
-    first: dict[UUID, StoredDraft] = {}
+async def with_free_keys(
+    tx: Connection,
+    job: GenerationState,
+    dataset: Dataset | None,
+    drafts: Sequence[StoredDraft],
+    *,
+    beside_waiting: bool = False,
+) -> list[StoredDraft]:
+    """A key that is taken is not worth losing a draft for, so the draft loses the key."""
+    keys = {draft.content.key for draft in drafts if draft.content.key}
+    if not keys:
+        return list(drafts)
+    taken = await queries.taken_keys(tx, keys, dataset.id if dataset else None, job.id if beside_waiting else None)
+    kept = []
     for draft in drafts:
-        if draft.fingerprint not in known:
-            first.setdefault(draft.fingerprint, draft)
-    return list(first.values())
-
-
-async def already_in(tx: Connection, dataset_id: UUID, fingerprints: Collection[UUID]) -> set[UUID]:
-    """Those of the fingerprints that a current example has. Stored fingerprints keep this quick in a large dataset."""
-    await catch_up(tx, dataset_id)
-    return await queries.current_fingerprints(tx, dataset_id, fingerprints)
-
-
-async def catch_up(tx: Connection, dataset_id: UUID) -> None:
-    """Fingerprint the revisions made since the last time. Callers do the bulk before they lock the dataset."""
-    versions = await queries.lock_fingerprints(tx, dataset_id)
-    if versions is None or versions[0] >= versions[1]:
-        return
-    async for rows in queries.prompts_between(tx, dataset_id, *versions):
-        prompts = [(fingerprint(prompt), example_id, valid_from) for prompt, example_id, valid_from in rows]
-        await queries.insert_fingerprints(tx, dataset_id, prompts)
-    await queries.set_fingerprinted_version(tx, dataset_id, versions[1])
+        if draft.content.key in taken:
+            job.warn("A draft's key was left out, since another example has it.")
+            kept.append(draft._replace(content=draft.content.model_copy(update={"key": None})))
+        else:
+            taken.update(filter(None, [draft.content.key]))
+            kept.append(draft)
+    return kept

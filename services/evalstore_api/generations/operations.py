@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import partial
 from uuid import UUID
 
@@ -11,6 +11,7 @@ from evalstore.models.base import Page, PageMeta
 from evalstore.models.generations import (
     AcceptDrafts,
     Draft,
+    DropReason,
     GenerateDataset,
     GenerateExamples,
     Generation,
@@ -20,6 +21,7 @@ from evalstore.models.generations import (
     GetGeneration,
     ListDrafts,
     ListGenerations,
+    SourceReport,
 )
 from evalstore.models.tokens import Role
 from evalstore_api.agents import queries as agents
@@ -30,14 +32,17 @@ from evalstore_api.core.operation import Call, operation
 from evalstore_api.core.paging import page_of_known, window_of
 from evalstore_api.core.replies import Encoded, FileReply
 from evalstore_api.core.validation import invalid, require_short
+from evalstore_api.datasets import uploads
 from evalstore_api.datasets.artifacts import read_artifact
 from evalstore_api.datasets.locks import locked
 from evalstore_api.datasets.queries import datasets
 from evalstore_api.datasets.queries.datasets import Dataset
 from evalstore_api.datasets.versions import Counts, require_room
-from evalstore_api.generations import drafts, progress, queries
+from evalstore_api.generations import drafts, failures, progress, repeats, sources
+from evalstore_api.generations.documents import Document
 from evalstore_api.generations.progress import locked_job
-from evalstore_api.generations.queries import GenerationState, StoredDraft
+from evalstore_api.generations.queries import generations as queries
+from evalstore_api.generations.queries.generations import GenerationState, StoredDraft
 
 
 async def _replay_start(call: Call, request: GenerateDataset, record: str) -> Generation:
@@ -72,6 +77,8 @@ async def start_generation(call: Call, request: GenerateExamples) -> Generation:
         raise invalid("numExamples", f"is {request.num_examples:,}, and EVAL_GENERATION_MAX_EXAMPLES is {most:,}")
     require_short("name", request.name, call.settings)
     async with AsyncExitStack() as stack:
+        staging = await stack.enter_async_context(uploads.uploading(call))
+        documents = await sources.read(call, staging, request.sources)
         dataset = None
         if request.dataset_id:
             # Locked so that a concurrent delete cannot orphan the job.
@@ -82,6 +89,8 @@ async def start_generation(call: Call, request: GenerateExamples) -> Generation:
             if request.name and await datasets.named(tx, call.project, request.name):
                 raise datasets.name_taken(request.name)
         job = await _new_job(call, tx, request)
+        job.checked_version = dataset.version if dataset else 0
+        await _store_inputs(tx, job, documents)
         await progress.advance(call, tx, job, dataset)
         await queries.save(tx, job)
         await call.remember(tx, job.describe())
@@ -145,7 +154,7 @@ async def accept_drafts(call: Call, request: AcceptDrafts) -> Generation:
     async with locked_job(call, request.generation_id, request.if_version) as (tx, job, dataset):
         if job.status is not GenerationStatus.AWAITING_REVIEW:
             raise Conflict(f"The generation is {job.status}, so it has no drafts awaiting review.")
-        accepted = await queries.read_drafts(tx, job.id)
+        accepted = await drafts.with_free_keys(tx, job, dataset, await queries.read_drafts(tx, job.id))
         if request.examples is not None:
             accepted = drafts.chosen(accepted, request.examples)
         if accepted:
@@ -175,7 +184,6 @@ async def _new_job(call: Call, tx: Connection, request: GenerateExamples) -> Gen
     if request.target_agent:
         way_out = "Or describe what to test in focus, without a targetAgent."
         target = await agents.require(tx, call.project, request.target_agent, other_way_out=way_out)
-    now = datetime.now(UTC)
     return GenerationState(
         id=new_id(),
         project=call.project,
@@ -189,10 +197,27 @@ async def _new_job(call: Call, tx: Connection, request: GenerateExamples) -> Gen
         name=request.name,
         description=None,
         created_by=call.caller.name,
-        created_at=now,
-        deadline=now + timedelta(seconds=call.settings.dataset_gen_timeout),
+        created_at=datetime.now(UTC),
+        deadline=progress.next_deadline(call),
         open_batches={},
+        like_run=request.like,
     )
+
+
+async def _store_inputs(tx: Connection, job: GenerationState, documents: Sequence[Document]) -> None:
+    """Store the passages and the failed examples that the job's batches will be given."""
+    if not (documents or job.like_run):
+        return
+    await queries.save(tx, job)  # Their rows refer to the job's.
+    if job.like_run:
+        run = await failures.run_of(tx, job.like_run)
+        await failures.record(tx, job.id, run, job.like_run.evaluator)
+        job.like_dataset_id = run.dataset_id
+    for document in documents:
+        job.sources.append(SourceReport(filename=document.filename, passages=len(document.passages)))
+        if document.warning:
+            job.warn(document.warning)
+    await sources.store(tx, job, documents)
 
 
 async def _read(call: Call, generation_id: UUID, *, wait: bool) -> Generation:
@@ -214,9 +239,10 @@ async def _save_accepted(
     # Refused as a whole, so that the drafts still wait once the person has made room.
     if len(progress.fitting(call, job, dataset, accepted)) < len(accepted):
         raise error_from_json(TooLarge.status, {"code": job.error_code, "message": job.error_message})
-    known = await drafts.already_in(tx, dataset.id, [draft.fingerprint for draft in accepted]) if dataset else set()
-    new = drafts.new_among(accepted, known)
+    known = await repeats.already_in(tx, dataset.id, [draft.fingerprint for draft in accepted]) if dataset else set()
+    new = repeats.new_among(accepted, known)
     if skipped := len(accepted) - len(new):
+        job.count_dropped(DropReason.REPEAT, skipped)
         job.note_fault("GENERATION_NO_PROGRESS", f"{skipped:,} accepted drafts repeat other prompts.")
     # Rejecting a draft is no shortfall, but too few drafts to choose from is.
     wanted = len(accepted) + job.requested - job.drafted

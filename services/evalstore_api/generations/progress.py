@@ -2,8 +2,9 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import chain, count
+from pathlib import PurePath
 from uuid import UUID
 
 from prometheus_client import Counter
@@ -12,7 +13,7 @@ from evalstore.errors import NotFound, TooLarge
 from evalstore.models.datasets import CreateDataset
 from evalstore.models.events import GenerationDrafted, GenerationFinished
 from evalstore.models.examples import Source
-from evalstore.models.generations import GenerationStatus
+from evalstore.models.generations import DropReason, GenerationStatus
 from evalstore_api.core import jobs
 from evalstore_api.core.database import Connection
 from evalstore_api.core.operation import Call
@@ -21,12 +22,14 @@ from evalstore_api.datasets.locks import locked
 from evalstore_api.datasets.queries.datasets import Dataset
 from evalstore_api.datasets.queries.revisions import ARTIFACT_COLUMNS
 from evalstore_api.datasets.versions import Edits, checked_row
-from evalstore_api.generations import drafts, queries
-from evalstore_api.generations.queries import GenerationState, StoredDraft
+from evalstore_api.generations import drafts, repeats, sources
+from evalstore_api.generations.queries import failures, fingerprints, passages
+from evalstore_api.generations.queries import generations as queries
+from evalstore_api.generations.queries.generations import BatchPassage, GenerationState, StoredDraft
 from evalstore_runtime.messages.generations import DraftBatch
 
-MOST_FRUITLESS_BATCHES = 3
-"""How many batches in a row may bring nothing new before the job stops asking."""
+_MOST_FRUITLESS_BATCHES = 3
+_MOST_LATE_EXAMPLES = 5000
 
 _ENDINGS = Counter("evalstore_generations", "Generations that ended.", ["status"])
 
@@ -47,26 +50,39 @@ async def locked_job(
             yield tx, job, dataset
 
 
-async def advance(
-    call: Call, tx: Connection, job: GenerationState, dataset: Dataset | None, *, overdue: bool = False
-) -> None:
-    """Call this under the locks whenever the job may have something to do."""
-    overdue = overdue or datetime.now(UTC) >= job.deadline
-    stalled = job.fruitless_batches >= MOST_FRUITLESS_BATCHES
-    may_end = overdue or (stalled and not job.open_batches)
-    if dataset and (may_end or job.drafted == job.requested):
-        await _drop_late_repeats(call, tx, job, dataset)
-    if job.drafted < job.requested and not may_end:
-        if not stalled:
-            await _send_batches(call, tx, job)
-        return
+def next_deadline(call: Call) -> datetime:
+    """For a job that has just begun, or has just made progress."""
+    return datetime.now(UTC) + timedelta(seconds=call.settings.dataset_gen_timeout)
 
-    if overdue and job.drafted < job.requested:
-        _note_timeout(job)
+
+def most_fruitless_batches(call: Call, job: GenerationState) -> int:
+    """How many batches in a row may bring nothing new before the job stops asking."""
+    # A few passages in a row may hold nothing to ask about, as in a table of contents.
+    return _MOST_FRUITLESS_BATCHES * (call.settings.dataset_gen_parallel_batches if job.sources else 1)
+
+
+async def advance(call: Call, tx: Connection, job: GenerationState, dataset: Dataset | None) -> None:
+    """Call this under the locks whenever the job may have something to do."""
+    overdue = datetime.now(UTC) >= job.deadline
+    stalled = job.fruitless_batches >= most_fruitless_batches(call, job)
+    may_ask = not (overdue or stalled)
+    if may_ask:
+        await send_batches(call, tx, job)
+    if job.open_batches and job.drafted < job.requested and not overdue:
+        return
+    if dataset and await _drop_late_repeats(call, tx, job, dataset) and may_ask:
+        await send_batches(call, tx, job)
+        if job.open_batches:
+            return
+
+    # With no batch open, the job was waiting for nobody, and its last fault says why it is short.
+    if overdue and job.drafted < job.requested and (job.open_batches or job.error_code != "EXAMPLE_PURGED"):
+        _note_timeout(call, job)
     if job.review and job.drafted:
         await stop_drafting(call, tx, job, GenerationStatus.AWAITING_REVIEW, missing=job.requested - job.drafted)
     else:
-        await save(call, tx, job, dataset, await queries.read_drafts(tx, job.id), wanted=job.requested)
+        waiting = await drafts.with_free_keys(tx, job, dataset, await queries.read_drafts(tx, job.id))
+        await save(call, tx, job, dataset, waiting, wanted=job.requested)
 
 
 async def stop_drafting(
@@ -81,12 +97,17 @@ async def stop_drafting(
             job.error_code or "GENERATION_NO_PROGRESS",
             f"{missing:,} of {job.requested:,} examples are missing. {cause}",
         )
-    job.status, job.open_batches = status, {}
+    job.status = status
+    await sources.close_batches(call, tx, job, job.open_batches)
     call.services.database.after_commit(tx, call.services.generation_changed.notify)
     if status.has_ended:
         job.finished_at = datetime.now(UTC)
         await drafts.drop(call, tx, job.id)
         call.services.database.after_commit(tx, _ENDINGS.labels(status).inc)
+    if job.sources:
+        await sources.finish(tx, job)
+    if job.like_run:
+        await failures.delete(tx, job.id)
     kind = GenerationFinished if status.has_ended else GenerationDrafted
     await call.services.outbox.add_event(tx, kind(**vars(job), generation_id=job.id))
 
@@ -99,11 +120,13 @@ async def cancel_all(call: Call, tx: Connection, dataset_id: UUID) -> None:
         await queries.save(tx, job)
 
 
-def note_repeats(job: GenerationState) -> None:
-    job.note_fault(
-        "GENERATION_NO_PROGRESS",
-        f"{job.orchestrator.name} repeated prompts that are already there. Try another focus.",
-    )
+def note_repeats(job: GenerationState, reason: DropReason, count: int) -> None:
+    if count:
+        job.count_dropped(reason, count)
+        job.note_fault(
+            "GENERATION_NO_PROGRESS",
+            f"{job.orchestrator.name} repeated prompts that are already there. Try another focus.",
+        )
 
 
 def fitting(
@@ -123,6 +146,7 @@ def fitting(
         else:
             kept.append(draft)
             free_bytes -= draft.file_bytes
+    job.count_dropped(DropReason.NO_ROOM, len(drafts) - len(kept))
     return kept
 
 
@@ -147,6 +171,7 @@ async def save(
                 await artifacts.link(call, tx, dataset.id, added.example_id, file)
             edits.revise(added, **{ARTIFACT_COLUMNS[file.role]: file.id for file in draft.files})
         await edits.save(message or f"Generated by {job.orchestrator.name}")
+        await passages.count_examples(tx, job.id, (draft.passage for draft in drafts), step=1)
         job.dataset_id, job.created = dataset.id, len(drafts)
     if not drafts:
         status = GenerationStatus.FAILED
@@ -155,43 +180,77 @@ async def save(
     await stop_drafting(call, tx, job, status, missing=wanted - len(drafts))
 
 
-async def _send_batches(call: Call, tx: Connection, job: GenerationState) -> None:
+async def send_batches(call: Call, tx: Connection, job: GenerationState) -> None:
+    """Ask for the drafts that are neither there nor asked for, as far as the limit on calls at once allows."""
     settings = call.settings
-    while len(job.open_batches) < settings.dataset_gen_parallel_batches:
-        unasked = job.requested - job.drafted - sum(job.open_batches.values())
-        if unasked <= 0:
-            return
+    free, size = _most_open(call, job) - len(job.open_batches), settings.dataset_gen_batch_size
+    if free <= 0 or job.unasked <= 0:
+        return
+    batches: Sequence[tuple[int | None, int]]
+    if job.sources:
+        batches = await sources.next_batches(tx, job, count=free, size=size)
+    else:
+        batches = [(None, min(size, job.unasked - asked)) for asked in range(0, job.unasked, size)[:free]]
+    for passage_id, asked in batches:
         batch = job.batches_sent
-        job.open_batches[batch] = min(unasked, settings.dataset_gen_batch_size)
+        job.open_batches[batch] = asked
+        if passage_id is not None:
+            job.batch_passages[batch] = BatchPassage(passage_id, [])
         job.batches_sent += 1
-        await call.services.outbox.add_work(tx, DraftBatch(generation_id=job.id, batch=batch, deadline=job.deadline))
+        work = DraftBatch(generation_id=job.id, batch=batch, timeout=settings.dataset_gen_timeout)
+        await call.services.outbox.add_work(tx, work)
 
 
-async def _drop_late_repeats(call: Call, tx: Connection, job: GenerationState, dataset: Dataset) -> None:
-    """Someone else may have added a drafted prompt since its batch came in."""
-    if repeated := await drafts.already_in(tx, dataset.id, await queries.draft_fingerprints(tx, job.id)):
-        files = await drafts.drop(call, tx, job.id, only=list(repeated))
-        job.drafted -= len(repeated)
-        job.file_bytes -= sum(file.size for file in files)
-        note_repeats(job)
+async def slow_down(call: Call, tx: Connection, job: GenerationState) -> None:
+    """Halve the calls at once, since one has timed out. The oldest are withdrawn, which have the least time left.
+
+    A model that answers one call at a time would otherwise reach each call only as its wait ends, and finish none.
+    """
+    most_open = max(1, _most_open(call, job) // 2)
+    job.held_back = call.settings.dataset_gen_parallel_batches - most_open
+    await sources.close_batches(call, tx, job, sorted(job.open_batches)[:-most_open])
 
 
-def _note_timeout(job: GenerationState) -> None:
-    seconds = (job.deadline - job.created_at).total_seconds()
+def _most_open(call: Call, job: GenerationState) -> int:
+    return max(1, call.settings.dataset_gen_parallel_batches - job.held_back)
+
+
+async def _drop_late_repeats(call: Call, tx: Connection, job: GenerationState, dataset: Dataset) -> bool:
+    """Someone else may have added a drafted prompt since its batch came in. True if any draft was dropped."""
+    if dataset.version == job.checked_version:
+        return False
+    waiting = await queries.read_drafts(tx, job.id)
+    known = await repeats.already_in(tx, dataset.id, [draft.fingerprint for draft in waiting])
+    new = repeats.new_among(waiting, known)
+    late = await fingerprints.examples_since(tx, dataset.id, job.checked_version, limit=_MOST_LATE_EXAMPLES)
+    kept = await repeats.without_near_duplicates(new, late)
+    job.checked_version = dataset.version
+    note_repeats(job, DropReason.REPEAT, len(waiting) - len(new))
+    note_repeats(job, DropReason.NEAR_DUPLICATE, len(new) - len(kept))
+    await drafts.take_back(call, tx, job, {d.fingerprint for d in waiting} - {d.fingerprint for d in kept})
+    return len(kept) < len(waiting)
+
+
+def _note_timeout(call: Call, job: GenerationState) -> None:
+    seconds = call.settings.dataset_gen_timeout
     if job.status is GenerationStatus.QUEUED:
         cause = f"No worker took the job within {seconds:g} s. Check that a worker and the broker are running."
     else:
         cause = (
-            f"{job.orchestrator.name} did not finish within {seconds:g} s. "
-            "Ask for fewer examples, or raise EVAL_DATASET_GEN_TIMEOUT."
+            f"{job.orchestrator.name} gave no new example for {seconds:g} s. "
+            "If it is only slow, raise EVAL_DATASET_GEN_TIMEOUT or lower EVAL_DATASET_GEN_BATCH_SIZE."
         )
         if job.error_message and job.error_code != "GENERATION_TIMEOUT":
             cause += f" Before that: {job.error_message}"
     job.note_fault("GENERATION_TIMEOUT", cause)
 
 
+def _subject_of(job: GenerationState) -> str:
+    return job.focus or (PurePath(job.sources[0].filename).stem if job.sources else "Hard")
+
+
 async def _create_dataset(call: Call, tx: Connection, job: GenerationState) -> Dataset:
-    subject = job.target.name if job.target else " ".join((job.focus or "").split())[:60]
+    subject = job.target.name if job.target else " ".join(_subject_of(job).split())[:60]
     name = job.name or f"{subject} examples"
     suffixes = chain([""], (f" ({number})" for number in count(2)))
     while True:

@@ -30,7 +30,6 @@ from evalstore.models.imports import (
     ReadOptions,
 )
 from evalstore.models.tokens import Role
-from evalstore_api.core.artifact_store import ObjectMissing
 from evalstore_api.core.database import Connection, DatasetBusy
 from evalstore_api.core.limits import Holdings
 from evalstore_api.core.operation import Call, SpooledFile, operation
@@ -148,15 +147,11 @@ async def _received(call: Call, request: ImportOptions, request_uploads: uploads
     if not request.upload_id:
         raise ImportInvalid("The request has no file, or an empty one, so nothing was changed.")
     intent = await request_uploads.resume(request.upload_id)
-    store = call.services.store
     with closing(Holdings(call.caller.id)) as holdings, tempfile.NamedTemporaryFile(prefix="evalstore-") as spool:
         holdings.hold(call.services.capacity.disk, intent.size)
-        try:
-            async with aclosing(store.get(await store.grant_download(intent.id, staged=True))) as chunks:
-                async for chunk in chunks:
-                    spool.write(chunk)
-        except ObjectMissing:
-            raise Invalid("No bytes were uploaded. PUT the file to the upload's url first.") from None
+        async with aclosing(uploads.staged_bytes(call, intent)) as chunks:
+            async for chunk in chunks:
+                spool.write(chunk)
         spool.flush()
         yield SpooledFile(Path(spool.name), intent.size, intent.content_hash, intent.filename, intent.declared_type)
         if request.dry_run:

@@ -29,7 +29,7 @@ from evalstore_api.datasets.queries.revisions import Revision
 from evalstore_api.datasets.quotations import Quotations, scalars_of
 from evalstore_api.datasets.versions import Counts, record_version
 from evalstore_api.generations import erasing as generations
-from evalstore_api.generations import queries
+from evalstore_api.generations.queries import generations as queries
 from evalstore_api.lifecycle.lineage import lock_relatives
 from evalstore_api.lifecycle.queries import (
     dead_letter,

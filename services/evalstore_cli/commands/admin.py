@@ -111,6 +111,9 @@ def list_agents(as_json: bool) -> None:
 @click.option("--description", help="What the agent does. The orchestrator reads it.")
 @click.option("--instructions", help="Its instructions. For openai, also the system message.")
 @click.option("--skill", "skills", multiple=True, help="One of its skills. Repeat it for more.")
+@click.option(
+    "--tool", "tools", metavar="JSON", multiple=True, help="A function that it can call, or just its name. Repeat it."
+)
 @click.option("--file-delivery", type=click.Choice(["inline", "uri"]), help="How it takes input files.")
 @json_option
 def add_agent(name: str, protocol: str | None, as_json: bool, **fields: Any) -> None:
@@ -119,6 +122,7 @@ def add_agent(name: str, protocol: str | None, as_json: bool, **fields: Any) -> 
     fields["headers"] = _by_name("--header", fields["headers"])
     parameters = _by_name("--parameter", fields["parameters"])
     fields["parameters"] = {name: _json_or_text(value) for name, value in parameters.items()}
+    fields["tools"] = [_json_or_text(tool) if "{" in tool else {"name": tool} for tool in fields["tools"]]
     agent = connect().register_agent(name, **fields)
     output.print_json(agent) if as_json else output.say(f"Registered {agent.name} ({agent.protocol}).")
 

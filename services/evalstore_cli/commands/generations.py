@@ -5,14 +5,17 @@ from collections.abc import Sequence
 
 import click
 
+from evalstore._internal.readable import dropped_text
 from evalstore.client import Client, DatasetRef, Ref, as_uuid
 from evalstore.errors import Conflict
 from evalstore.models.generations import Draft, Generation, GenerationStatus
 from evalstore_cli import output, wording
+from evalstore_cli.examples import content_fields
 from evalstore_cli.exits import Exit
 from evalstore_cli.options import connect, json_option, message_option
 from evalstore_cli.tables import Column, print_fields, print_table
 
+_MOST_RANGES = 10
 _COLUMNS = [
     Column("generation", "bold"),
     Column("drafts", is_number=True),
@@ -26,23 +29,52 @@ _COLUMNS = [
 @click.option("-n", "--count", type=click.IntRange(1), metavar="N", default=10, help="How many. By default, 10.")
 @click.option("--target", metavar="AGENT", help="The registered agent that the examples are to test.")
 @click.option("--focus", help="What the examples should be about. It may stand in for a target.")
+@click.option(
+    "--source",
+    "sources",
+    metavar="FILE",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False),
+    help="A text, Markdown or PDF document to draft from. Repeat it for more.",
+)
+@click.option("--like", metavar="RUN", help="Draft new cases in the manner of those that this run failed.")
+@click.option("--evaluator", metavar="NAME", help="With --like, count only the failures of this evaluator.")
 @click.option("--review", is_flag=True, help="Save only the drafts that you accept.")
 @json_option
 def generate_command(
-    dataset: str | None, count: int, target: str | None, focus: str | None, review: bool, as_json: bool
+    dataset: str | None,
+    count: int,
+    target: str | None,
+    focus: str | None,
+    sources: tuple[str, ...],
+    like: str | None,
+    evaluator: str | None,
+    review: bool,
+    as_json: bool,
 ) -> None:
     """Have the orchestrator agent draft examples for DATASET. Ctrl-C cancels.
 
     The dataset is created if there is none. Without DATASET, the orchestrator names a new one.
     """
-    if not (target or focus):
-        raise click.UsageError("Give --target AGENT, --focus TEXT, or both.")
+    if not (target or focus or sources or like):
+        raise click.UsageError("Give at least one of --target AGENT, --focus TEXT, --source FILE and --like RUN.")
+    if evaluator and not like:
+        raise click.UsageError("--evaluator needs --like RUN.")
     client = connect()
     existing: DatasetRef | None = None
     if dataset is not None:
         existing = dataset if as_uuid(dataset) else client.find_dataset(dataset)
     name = None if existing else dataset
-    job = client.generate(existing, name=name, count=count, target_agent=target, focus=focus, review=review)
+    job = client.generate(
+        existing,
+        name=name,
+        count=count,
+        target_agent=target,
+        focus=focus,
+        sources=sources,
+        like={"run_id": like, "evaluator": evaluator} if like else None,
+        review=review,
+    )
     try:
         generation = _follow(client, job)
     except KeyboardInterrupt:
@@ -96,8 +128,13 @@ def _list_waiting(client: Client, as_json: bool) -> None:
     elif not waiting:
         output.note("No generation awaits review.")
     else:
-        rows = [(str(job.id), job.drafted, job.focus or job.target_agent, job.created_at) for job in waiting]
+        rows = [(str(job.id), job.drafted, _subject(job), job.created_at) for job in waiting]
         print_table(_COLUMNS, rows)
+
+
+def _subject(job: Generation) -> str | None:
+    documents = ", ".join(source.filename for source in job.sources)
+    return job.focus or documents or (f"failures of run {job.like.run_id}" if job.like else job.target_agent)
 
 
 def _follow(client: Client, generation: Ref) -> Generation:
@@ -115,7 +152,7 @@ def _review_drafts(client: Client, generation: Generation, message: str | None =
     drafts = client.list_drafts(generation)
     for number, draft in enumerate(drafts, 1):
         output.say(f"Draft {number}", "bold")
-        print_fields(_fields(draft), indent=2)
+        print_fields(list(content_fields(draft)), indent=2)
         output.say()
     if not (output.can_ask() and output.on_terminal()):
         return generation
@@ -128,7 +165,7 @@ def _review_drafts(client: Client, generation: Generation, message: str | None =
             err=True,
         )
     except click.Abort:
-        output.note(f"\nThe drafts are kept for `{wording.command_line('_review_drafts', generation.id)}`.")
+        output.note(f"\nThe drafts are kept for `{wording.command_line('review', generation.id)}`.")
         raise
     return generation if chosen is None else client.accept_drafts(generation, chosen, message=message)
 
@@ -157,17 +194,23 @@ def _print_outcome(client: Client, generation: Generation, as_json: bool) -> Non
         output.note(f"To see the dataset: {wording.command_line('show', dataset.name)}")
     else:
         output.say("The generation was cancelled, and nothing was saved.")
+    if not as_json:
+        _print_report(generation)
     if generation.error:
         output.warn(generation.error.message)
     if generation.status is GenerationStatus.PARTIAL:
         raise SystemExit(Exit.ATTENTION)
 
 
-def _fields(draft: Draft) -> list[tuple[str, str | None]]:
-    return [
-        ("prompt", draft.prompt),
-        ("expected", draft.expected_response),
-        ("tags", ", ".join(draft.tags)),
-        ("input file", wording.file_summary(draft.input_artifact) if draft.input_artifact else None),
-        ("expected file", wording.file_summary(draft.expected_artifact) if draft.expected_artifact else None),
-    ]
+def _print_report(generation: Generation) -> None:
+    if generation.dropped:
+        output.note(f"Dropped drafts: {dropped_text(generation.dropped)}.")
+    for source in generation.sources:
+        if uncovered := source.uncovered:
+            count = sum(each.last_passage - each.first_passage + 1 for each in uncovered)
+            places = ", ".join(each.location for each in uncovered[:_MOST_RANGES])
+            more = " and more, which --json lists" if len(uncovered) > _MOST_RANGES else ""
+            passages = wording.counted(source.passages, "passage")
+            output.note(f"{source.filename}: no example for {count:,} of {passages}, at {places}{more}.")
+    for warning in generation.warnings:
+        output.warn(warning)

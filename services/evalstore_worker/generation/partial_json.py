@@ -8,14 +8,14 @@ import contextlib
 import json
 import re
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator
+from pydantic import ValidationError
 
-from evalstore._internal import exact_json
-from evalstore.models.base import Model, NonBlank, is_blank
-from evalstore_worker.generation.prompts import PLACEHOLDER
+from evalstore.models.base import is_blank
+from evalstore_worker.generation.drafted_examples import DraftedExample, is_storable, read_example
+from evalstore_worker.generation.reply_format import PLACEHOLDER
 
 # Numbers stay as they were written, and a raw line break in a string is allowed.
 _DECODER = json.JSONDecoder(parse_int=msgspec.Raw, parse_float=msgspec.Raw, parse_constant=msgspec.Raw, strict=False)
@@ -30,64 +30,7 @@ _FAULT_BUDGET = 200_000_000
 _MAX_EXAMPLES = 10_000
 _MAX_NAME_LENGTH = 200
 _MAX_DESCRIPTION_LENGTH = 2_000
-_MAX_DEPTH = 100
-
-
-def _is_storable(text: str) -> bool:
-    try:
-        return b"\0" not in text.encode()
-    except UnicodeEncodeError:
-        return False
-
-
-def _check_storable(text: str) -> str:
-    if not _is_storable(text):
-        raise ValueError("holds a NUL character or half of a surrogate pair")
-    return text
-
-
-_STORABLE = AfterValidator(_check_storable)
-
-
-def _as_text(value: Any) -> Any:
-    """An answer such as 42, true or an object is kept as its JSON."""
-    if value is None or isinstance(value, str):
-        return value
-    exact_json.check_storable(value, _MAX_DEPTH)
-    return exact_json.dumps(value)
-
-
-_AnyAsText = Annotated[str, _STORABLE, BeforeValidator(_as_text)]
-
-
-class DraftedFile(Model):
-    filename: Annotated[NonBlank, _STORABLE]
-    content: _AnyAsText
-
-
-class DraftedExample(Model):
-    """An example as the orchestrator wrote it, checked for being usable."""
-
-    prompt: Annotated[NonBlank, _STORABLE]
-    expected_response: _AnyAsText | None = None
-    tags: list[str] = Field(default_factory=list)
-    input_file: DraftedFile | None = None
-    expected_file: DraftedFile | None = None
-
-    @field_validator("prompt")
-    @classmethod
-    def _refuse_placeholder(cls, prompt: str) -> str:
-        if prompt == PLACEHOLDER:
-            raise ValueError("is the placeholder from the request")
-        return prompt
-
-    @field_validator("tags", mode="before")
-    @classmethod
-    def _keep_usable_tags(cls, tags: object) -> list[str]:
-        """A bad tag is not worth losing an example for."""
-        texts = (tag for tag in (tags if isinstance(tags, list) else [tags]) if isinstance(tag, str))
-        usable = (tag for tag in texts if not is_blank(tag) and tag != PLACEHOLDER and _is_storable(tag))
-        return list(dict.fromkeys(usable))
+_HEADER_FIELDS = ("name", "description", "examples")
 
 
 @dataclass(slots=True)
@@ -99,6 +42,8 @@ class ParsedReply:
     """What was wrong with each example that was dropped."""
     broken: bool
     """True if some JSON was cut off or malformed."""
+    warnings: list[str]
+    """What else of the reply was left out or moved."""
 
 
 @dataclass(slots=True)
@@ -113,17 +58,31 @@ class _Found:
 
 def parse_reply(reply: str) -> ParsedReply:
     found = _scan(reply)
+    candidates = found.listed or found.unlisted
     examples, faults = [], []
-    for candidate in (found.listed or found.unlisted)[:_MAX_EXAMPLES]:
+    warnings: list[str] = []
+    for candidate in candidates[:_MAX_EXAMPLES]:
         try:
-            examples.append(DraftedExample.model_validate(candidate))
+            examples.append(read_example(candidate, warnings))
         except ValidationError as error:
             fault = error.errors(include_input=False)[0]
             place = ".".join(map(str, fault["loc"])) or "example"
             faults.append(f"{place}: {fault['msg'].removeprefix('Value error, ')}")
-    name = _label(found.header.get("name"), _MAX_NAME_LENGTH)
-    description = _label(found.header.get("description"), _MAX_DESCRIPTION_LENGTH)
-    return ParsedReply(examples, name, description, faults, found.broken)
+    faults += [f"example: is past the first {_MAX_EXAMPLES:,} of the reply"] * (len(candidates) - _MAX_EXAMPLES)
+    if found.listed and found.unlisted:
+        warnings.append("An example outside the reply's list was taken for an illustration, and left out.")
+    if found.broken:
+        warnings.append("A reply's JSON was cut off or malformed. Only its whole examples were read.")
+    elif not candidates:
+        warnings.append("A reply held no examples.")
+    warnings += (
+        f"A reply's field {name[:60]!r} was left out, since it is outside any example."
+        for name, value in found.header.items()
+        if value and name not in _HEADER_FIELDS
+    )
+    name = _label(found.header, "name", _MAX_NAME_LENGTH, warnings)
+    description = _label(found.header, "description", _MAX_DESCRIPTION_LENGTH, warnings)
+    return ParsedReply(examples, name, description, faults, found.broken, list(dict.fromkeys(warnings)))
 
 
 def _scan(text: str) -> _Found:
@@ -151,16 +110,32 @@ def _scan(text: str) -> _Found:
 
 def _collect(found: _Found, value: Any, *, listed: bool) -> None:
     if isinstance(value, list):
-        for item in value:
-            _collect(found, item, listed=True)
+        # Whatever stands beside an example was meant as one, so it is read or else reported.
+        _collect_items(found, value, are_examples=any(map(_is_example, value)))
     elif isinstance(value, dict):
         if "examples" in value and not (listed and "prompt" in value):
             found.header = value
-        elif value.keys() & {"prompt", "expected_response", "expectedResponse"}:
+        elif _is_example(value):
             (found.listed if listed else found.unlisted).append(value)
             return
-        for item in value.values():
-            _collect(found, item, listed=listed)
+        for name, item in value.items():
+            if name == "examples" and isinstance(item, list):
+                _collect_items(found, item, are_examples=True)
+            else:
+                _collect(found, item, listed=listed)
+
+
+def _collect_items(found: _Found, items: list[Any], *, are_examples: bool) -> None:
+    for item in items:
+        count = len(found.listed)
+        if not (are_examples and isinstance(item, dict) and "input" in item):
+            _collect(found, item, listed=True)
+        if are_examples and len(found.listed) == count:
+            found.listed.append(item)
+
+
+def _is_example(value: Any) -> bool:
+    return isinstance(value, dict) and bool(value.keys() & {"prompt", "expected_response", "expectedResponse"})
 
 
 def _recover(found: _Found, start: int, error: json.JSONDecodeError) -> tuple[str, int]:
@@ -180,7 +155,11 @@ def _recover(found: _Found, start: int, error: json.JSONDecodeError) -> tuple[st
     return text, len(text) if cut_off else error.pos
 
 
-def _label(value: object, max_length: int) -> str | None:
-    if not isinstance(value, str) or is_blank(value) or value == PLACEHOLDER:
+def _label(header: dict[str, Any], name: str, max_length: int, warnings: list[str]) -> str | None:
+    value = header.get(name)
+    if value in (None, PLACEHOLDER) or (isinstance(value, str) and is_blank(value)):
         return None
-    return value.strip() if len(value) <= max_length and _is_storable(value) else None
+    if isinstance(value, str) and len(value) <= max_length and is_storable(value):
+        return value.strip()
+    warnings.append(f"A reply's {name} was left out, since it is not text of up to {max_length:,} characters.")
+    return None

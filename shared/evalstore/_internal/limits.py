@@ -13,5 +13,6 @@ class Limits(BaseModel):
     # Names and keys are indexed, and an index entry holds about 2,700 bytes.
     name_max_length: int = Field(255, ge=1, le=600)
     generation_max_examples: PositiveInt = 5_000
+    generation_source_max_bytes: PositiveInt = 20_000_000
     example_artifact_max_bytes: PositiveInt = 10_000_000
     dataset_artifact_max_total_bytes: PositiveInt = 5_000_000_000

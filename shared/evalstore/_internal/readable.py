@@ -11,10 +11,25 @@ from evalstore._internal.choices import letter_of
 
 Part = Mapping[str, Any]
 
+_DROP_REASONS = {
+    "quotationNotFound": "without a true quotation",
+    "repeat": "repeated",
+    "nearDuplicate": "nearly repeated",
+    "copy": "copied from the run",
+    "noRoom": "with no room in the dataset",
+    "surplus": "more than were asked for",
+    "purged": "quoting a purged example",
+}
+
 
 def call_text(call: Part) -> str:
     arguments = call.get("arguments")
     return f"{call['name']}({'' if arguments is None else _json(arguments)})"
+
+
+def dropped_text(dropped: Mapping[Any, int]) -> str:
+    """A generation's counts of dropped drafts, by their reasons."""
+    return ", ".join(f"{count:,} {_DROP_REASONS.get(reason, reason)}" for reason, count in dropped.items())
 
 
 def _choices(choices: Sequence[str]) -> str:

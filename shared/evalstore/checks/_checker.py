@@ -1,5 +1,6 @@
 """Runs the check and words its findings. It reads each example once, and keeps about 130 bytes of it in memory."""
 
+import io
 import tempfile
 from array import array
 from collections import Counter
@@ -44,6 +45,31 @@ def check(cases: Iterable[Case], against: Iterable[Case] = ()) -> Iterator[Findi
             checker.add(case, is_own=False)
         yield from checker.single_findings()
         yield from checker.family_findings()
+
+
+class Repeats(NamedTuple):
+    """Positions among the new cases."""
+
+    of_known: set[int]
+    of_new: set[int]
+    """Those that are like no known case, but like an earlier new one."""
+
+
+def repeats_among(new: Sequence[Case], known: Iterable[Case]) -> Repeats:
+    """The new cases that ask the same thing as another."""
+    checker = _Checker(_EntryFile(io.BytesIO()))
+    for case in new:
+        checker.add(case, is_own=True)
+    for case in known:
+        checker.add(case, is_own=False)
+    repeats = Repeats(set(), set())
+    for family in checker.families():
+        members = sorted(position for question in family for position in question)
+        if members[-1] >= len(new):
+            repeats.of_known.update(position for position in members if position < len(new))
+        else:
+            repeats.of_new.update(members[1:])
+    return repeats
 
 
 def in_order(finding: Finding) -> tuple[int, int]:
@@ -124,7 +150,7 @@ class _Checker:
             yield _finding(FindingKind.UNREADABLE_FILE, [entry], detail)
 
     def family_findings(self) -> Iterator[Finding]:
-        for family in self._families():
+        for family in self.families():
             own = [[self._entries[position] for position in question if position < self._own] for question in family]
             others = sorted(position for question in family for position in question if position >= self._own)
             if any(own):
@@ -165,7 +191,7 @@ class _Checker:
         others = [text for answers, text in self._samples.items() if answer not in answers]
         return bool(others) and not any(self._shown[answer] in text for text in others)
 
-    def _families(self) -> Iterator[list[list[int]]]:
+    def families(self) -> Iterator[list[list[int]]]:
         """Examples that ask the same thing, grouped by fingerprint. A question is known by its first example."""
         _, firsts, places, counts = np.unique(
             np.array(self._questions, np.uint64), return_index=True, return_inverse=True, return_counts=True

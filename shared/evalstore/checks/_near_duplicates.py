@@ -4,6 +4,7 @@ import re
 import string
 import zlib
 from array import array
+from collections.abc import Iterable
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -40,7 +41,7 @@ _DECISIVE = frozenset(
     """.split()  # noqa: SIM905
 ) | {*_OPERATORS, *"-不没无非一二三四五六七八九十百千万"}
 
-_MOST_WORDS_CHANGED = 6
+MOST_WORDS_CHANGED = 6
 """Counting those removed and those added."""
 _LARGEST_SHARE_CHANGED = 0.15
 _SHORTEST_MISTYPED = 5
@@ -53,6 +54,13 @@ class Pair(NamedTuple):
     second: int
     is_templated: bool
     """Whether few words set one of them apart from many other prompts, so that each of those words matters."""
+
+
+class Sketch(NamedTuple):
+    """Near duplicates have the same block, and differ in at most `MOST_WORDS_CHANGED` bits. Both are signed."""
+
+    block: int
+    bits: int
 
 
 class _Codes(dict[str, int]):
@@ -100,6 +108,12 @@ class Neighbours:
         is_templated = np.maximum(crowded_bands[first], crowded_bands[second]) >= _CROWDED_BANDS_OF_A_TEMPLATE
         return list(map(Pair, among[first].tolist(), among[second].tolist(), is_templated.tolist()))
 
+    def sketches(self) -> list[Sketch]:
+        self._sign_batch()
+        signatures = np.frombuffer(self._signatures, _SIGNATURE)
+        blocks, bits = signatures["block"].astype(np.int32), signatures["sketch"].astype(np.int64)
+        return list(map(Sketch, blocks.tolist(), bits.tolist()))
+
     def _start_batch(self) -> None:
         self._codes, self._words, self._starts = _Codes(), array("Q"), array("q")
 
@@ -119,6 +133,14 @@ class Neighbours:
             signatures["bands"][:, band] = np.add.reduceat(hashes * is_in_quarter, starts, dtype=np.uint32)
         self._signatures += signatures.tobytes()
         self._start_batch()
+
+
+def sketches_of(prompts: Iterable[str]) -> list[Sketch]:
+    """For an index that finds the few prompts that a new one need be compared with."""
+    neighbours = Neighbours()
+    for prompt in prompts:
+        neighbours.add(words_of(prompt), surroundings=0)
+    return neighbours.sketches()
 
 
 def _mix(codes: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -142,7 +164,7 @@ def _close_pairs(keys: NDArray[np.uint64], sketches: NDArray[np.uint64]) -> Posi
     pairs = []
     for gap in range(1, _LARGEST_COMPARED):
         first, second = members[:-gap], members[gap:]
-        is_close = np.bitwise_count(sketches[first] ^ sketches[second]) <= _MOST_WORDS_CHANGED
+        is_close = np.bitwise_count(sketches[first] ^ sketches[second]) <= MOST_WORDS_CHANGED
         pairs.append((first * len(keys) + second)[is_close & (keys[first] == keys[second])])
     return np.concatenate(pairs)
 
@@ -173,11 +195,11 @@ def nearly_contain(first: str, second: str) -> bool:
 
 
 def difference(first: list[str], second: list[str]) -> WordChange:
-    if Levenshtein.distance(first, second, score_cutoff=_MOST_WORDS_CHANGED) > _MOST_WORDS_CHANGED:
+    if Levenshtein.distance(first, second, score_cutoff=MOST_WORDS_CHANGED) > MOST_WORDS_CHANGED:
         return WordChange.MEANING
     edits = [
         (first[edit.src_start : edit.src_end], second[edit.dest_start : edit.dest_end])
-        for edit in Levenshtein.opcodes(first, second, score_hint=_MOST_WORDS_CHANGED)
+        for edit in Levenshtein.opcodes(first, second, score_hint=MOST_WORDS_CHANGED)
         if edit.tag != "equal"
     ]
     # With no edit, they differ only in a mark that their fingerprints found to count, as in 1.5 and 1:5.
@@ -188,7 +210,7 @@ def difference(first: list[str], second: list[str]) -> WordChange:
     added = [word for _, new in rest for word in new]
     if not rest:
         return WordChange.TYPOS
-    is_few = len(removed + added) <= min(_MOST_WORDS_CHANGED, _LARGEST_SHARE_CHANGED * (len(first) + len(second)))
+    is_few = len(removed + added) <= min(MOST_WORDS_CHANGED, _LARGEST_SHARE_CHANGED * (len(first) + len(second)))
     if not is_few or set(removed) & set(added) or any(_is_negation(*edit) for edit in rest):
         return WordChange.MEANING
     return WordChange.OTHER_WORDS if removed and added else WordChange.ADDED_WORDS

@@ -1,6 +1,9 @@
+import base64
+import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any, Unpack
 from uuid import UUID
 
@@ -9,8 +12,8 @@ from evalstore.client._errors import GenerationFailed
 from evalstore.client._examples import RoleName, as_role
 from evalstore.client._options import DatasetRef, Ref, WriteOptions, id_of
 from evalstore.client._session import HttpCall, Listing, poll
-from evalstore.client._transfers import Progress, Writable, receiving
-from evalstore.models.generations import Draft, Generation, GenerationStatus
+from evalstore.client._transfers import FilePath, Progress, Writable, receiving
+from evalstore.models.generations import Draft, Generation, GenerationStatus, Like, SourceDocument
 
 
 class GenerationMethods(DatasetMethods):
@@ -21,19 +24,31 @@ class GenerationMethods(DatasetMethods):
         count: int,
         target_agent: str | None = None,
         focus: str | None = None,
+        sources: FilePath | Iterable[FilePath | SourceDocument | Mapping[str, Any]] = (),
+        like: Ref | Like | Mapping[str, Any] | None = None,
         name: str | None = None,
         review: bool = False,
         if_version: int | None = None,
     ) -> "AsyncGenerationJob":
-        """Have the orchestrator draft examples for `dataset`, or else for a new dataset called `name`."""
-        fields = {"num_examples": count, "target_agent": target_agent, "focus": focus, "name": name, "review": review}
+        """Have the orchestrator draft examples for `dataset`, or else for a new dataset called `name`.
+
+        Each of `sources` is the path of a document to draft from, or `{"filename": ..., "content": text or bytes}`.
+        `like` is a run, for new cases in the manner of those that it failed, or `{"run_id": ..., "evaluator": ...}`.
+        """
+        fields: dict[str, Any] = {"num_examples": count, "target_agent": target_agent, "focus": focus}
+        fields |= {"name": name, "review": review}
+        if listed := [sources] if isinstance(sources, str | os.PathLike | Mapping) else list(sources):
+            fields["sources"] = await self._session.transport.offload(lambda: list(map(_source, listed)))
+        if like is not None:
+            fields["like"] = like if isinstance(like, Like | Mapping) else {"run_id": id_of(like)}
         if if_version is not None:
             fields["if_version"] = if_version
         if dataset is None:
             call = HttpCall("POST /datasets/generate", fields)
         else:
             call = await self._about(dataset, "POST /datasets/{dataset_id}/examples/generate", **fields)
-        return AsyncGenerationJob(self, (await self._session.one(Generation, call)).id)
+        started = await self._session.one(Generation, replace(call, is_slow=bool(listed)))
+        return AsyncGenerationJob(self, started.id)
 
     async def list_generations(
         self, dataset: DatasetRef | None = None, *, limit: int | None = None
@@ -51,7 +66,7 @@ class GenerationMethods(DatasetMethods):
     ) -> Generation:
         """Wait until drafting has ended, and raise `GenerationFailed` if it failed.
 
-        The server ends every generation at its deadline. Giving up sooner leaves the job running.
+        The server ends a generation that stops making progress. Giving up sooner leaves the job running.
         """
         read = partial(self.get_generation, generation)
         state = await poll(
@@ -111,6 +126,15 @@ class AsyncGenerationJob:
     ) -> Generation:
         """Wait until drafting has ended, and raise `GenerationFailed` if it failed."""
         return await self._client.wait_for_generation(self, timeout=timeout, progress=progress)
+
+
+def _source(source: FilePath | SourceDocument | Mapping[str, Any]) -> SourceDocument | Mapping[str, Any]:
+    if isinstance(source, str | os.PathLike):
+        path = Path(source).expanduser()
+        source = {"filename": os.fsencode(path.name).decode(errors="replace"), "content": path.read_bytes()}
+    if isinstance(source, Mapping) and isinstance(content := source.get("content"), bytes):
+        return {**source, "content": base64.b64encode(content).decode(), "encoding": "base64"}
+    return source
 
 
 def _call(route: str, generation: Ref, **fields: object) -> HttpCall:

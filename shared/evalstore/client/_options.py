@@ -152,6 +152,7 @@ class AgentFields(TypedDict, total=False):
     description: str | None
     instructions: str | None
     skills: Sequence[Skill | str]
+    tools: Sequence[Tool | Mapping[str, Any]]
     file_delivery: Literal["inline", "uri"] | None
 
 

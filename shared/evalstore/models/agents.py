@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, field_validator, model_validator
 
 from evalstore.models.base import DEFAULT_PROJECT, InProject, Model, NonBlank, Request
+from evalstore.models.examples import Tool
 
 KEY_VARIABLE_PREFIX = "EVAL_AGENT_KEY_"
 KEY_IN_HEADER = re.compile(rf"(?:\$\{{?)?({KEY_VARIABLE_PREFIX}\w+)\}}?")
@@ -51,6 +52,8 @@ class AgentSpec(Model):
     """For `openai`, also the system message."""
     skills: list[Skill] = Field(default_factory=list)
     """Each an object, or just a name."""
+    tools: list[Tool] = Field(default_factory=list, exclude_if=operator.not_)
+    """The functions that it can call. A generation drafts the calls to expect of it."""
     file_delivery: Literal["inline", "uri"] | None = None
 
     @property

@@ -82,7 +82,7 @@ class StartUpload(InProject):
 
 
 class Upload(Model):
-    """PUT the bytes to `url` with exactly these headers, then pass `uploadId` to an attach or an import."""
+    """PUT the bytes to `url` with exactly these headers, then pass `uploadId` to an attach, an import or a source."""
 
     upload_id: UUID
     url: str

@@ -1,6 +1,6 @@
 from datetime import datetime
 from enum import StrEnum
-from typing import Self
+from typing import Literal, Self
 from uuid import UUID
 
 from pydantic import Field, model_validator
@@ -16,7 +16,9 @@ from evalstore.models.base import (
     Request,
     VersionedWrite,
 )
-from evalstore.models.examples import ExampleEdit
+from evalstore.models.examples import ExampleContent, ExampleEdit
+
+MOST_SOURCES = 100
 
 
 class GenerationStatus(StrEnum):
@@ -42,6 +44,59 @@ class JobError(Model):
     message: str
 
 
+class DropReason(StrEnum):
+    UNUSABLE = "unusable"
+    QUOTATION_NOT_FOUND = "quotationNotFound"
+    REPEAT = "repeat"
+    NEAR_DUPLICATE = "nearDuplicate"
+    COPY = "copy"
+    NO_ROOM = "noRoom"
+    SURPLUS = "surplus"
+    PURGED = "purged"
+
+
+class SourceDocument(Request):
+    """A text, Markdown or PDF document to draft from."""
+
+    filename: NonBlank | None = None
+    content: str | None = None
+    encoding: Literal["text", "base64"] | None = None
+    """How `content` is written. By default it is base64 if the filename ends in .pdf, and otherwise the text itself."""
+    upload_id: UUID | None = None
+    """An upload that holds the document, in place of the other fields. It keeps the bytes out of a queue command."""
+
+    @model_validator(mode="after")
+    def _require_one_form(self) -> Self:
+        given = [self.filename is not None, self.content is not None]
+        if any(given) if self.upload_id else not all(given):
+            raise ValueError("give a filename and content, or an uploadId alone")
+        return self
+
+
+class Like(Request):
+    """The examples that a run failed."""
+
+    run_id: UUID
+    evaluator: NonBlank | None = None
+    """The one whose scores count. By default, an example has failed if any evaluator failed it."""
+
+
+class PassageRange(Model):
+    """Consecutive passages of a document, which are numbered from 1."""
+
+    first_passage: int
+    last_passage: int
+    location: str
+    """Such as `lines 40-112` or `page 3`."""
+
+
+class SourceReport(Model):
+    filename: str
+    passages: int
+    uncovered: list[PassageRange] | None = None
+    """The passages that got no example. Null until drafting has ended."""
+
+
 class Generation(Model):
     """A job that has the orchestrator draft examples."""
 
@@ -52,12 +107,18 @@ class Generation(Model):
     """For a new dataset, null until its examples are saved."""
     target_agent: str | None
     focus: str | None
+    sources: list[SourceReport] = Field(default_factory=list)
+    like: Like | None = None
     review: bool
     requested: int
     drafted: int
     """New examples drafted so far."""
     created: int
     """Examples saved to the dataset."""
+    dropped: dict[DropReason, int] = Field(default_factory=dict)
+    """How many drafts were dropped, by reason."""
+    warnings: list[str] = Field(default_factory=list)
+    """What could not be used as it was, in the sources and in the orchestrator's replies."""
     error: JobError | None
     """Why there are fewer examples than requested."""
     created_at: datetime
@@ -71,13 +132,10 @@ class DraftFile(Model):
     content_hash: str
 
 
-class Draft(Model):
+class Draft(ExampleContent):
     """An example that is not yet in the dataset."""
 
     id: UUID
-    prompt: str
-    expected_response: str | None
-    tags: list[str]
     input_artifact: DraftFile | None
     expected_artifact: DraftFile | None
 
@@ -88,6 +146,10 @@ class GenerationOptions(Request):
     num_examples: int = Field(ge=1)
     focus: NonBlank | None = Field(None, max_length=20_000)
     """What the examples should be about. It may stand in for a target."""
+    sources: list[SourceDocument] = Field(default_factory=list, max_length=MOST_SOURCES)
+    """Documents to draft from. Each draft must quote one of them."""
+    like: Like | None = None
+    """Draft new cases in the manner of the examples that a run failed."""
     review: bool = False
     """Hold the drafts until a person accepts them."""
     wait: bool = False
@@ -95,8 +157,8 @@ class GenerationOptions(Request):
 
     @model_validator(mode="after")
     def _require_subject(self) -> Self:
-        if not self.target_agent and not self.focus:
-            raise ValueError("give a targetAgent, a focus, or both")
+        if not (self.target_agent or self.focus or self.sources or self.like):
+            raise ValueError("give at least one of targetAgent, focus, sources and like")
         return self
 
 

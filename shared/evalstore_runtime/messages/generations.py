@@ -1,6 +1,5 @@
 """How the API and the worker share a generation. The API owns the job; the worker drafts one batch."""
 
-from datetime import datetime
 from typing import ClassVar
 from uuid import UUID
 
@@ -8,6 +7,8 @@ from pydantic import Field
 
 from evalstore.models.agents import Agent
 from evalstore.models.base import Model
+from evalstore.models.examples import Tool
+from evalstore.models.generations import DropReason
 from evalstore_runtime.amqp.rpc import Done, Reply, Rpc
 from evalstore_runtime.amqp.work import Work
 from evalstore_runtime.messages.artifacts import Grant
@@ -20,7 +21,14 @@ class DraftBatch(Work):
 
     generation_id: UUID
     batch: int
-    deadline: datetime
+    timeout: float = 180
+    """The seconds that each wait may take, once a worker has the batch. Messages from 0.1.0 lack it."""
+
+
+class TaskPassage(Model):
+    filename: str
+    grant: Grant
+    """For the passage's text, since no part of a source is sent through the broker."""
 
 
 class BatchTask(Model):
@@ -32,15 +40,23 @@ class BatchTask(Model):
     """A bounded sample of what the dataset and earlier batches already hold."""
     whole_job: bool
     """False if other batches run beside this one, so that each should lean on different skills."""
+    passage: TaskPassage | None = None
+    failed_prompts: list[str] = Field(default_factory=list)
+    """Of the examples that a run failed. The drafts are to be like them."""
+    tools: list[Tool] = Field(default_factory=list)
+    """Those that one of the dataset's examples offers."""
 
 
 class Assignment(Model):
+    seconds_left: float = 0
+    """Until the job ends, unless it makes progress first."""
     task: BatchTask | None
     """None if the batch is no longer wanted."""
 
 
 class BatchStatus(Model):
     wanted: bool
+    seconds_left: float = 0
 
 
 class DraftUpload(Model):
@@ -49,9 +65,8 @@ class DraftUpload(Model):
 
 
 class SubmittedDraft(Model):
-    prompt: str
-    expected_response: str | None = None
-    tags: list[str] = Field(default_factory=list)
+    content: str
+    """The example's fields as JSON text, which keeps its numbers and the order of its keys."""
     input_upload_id: UUID | None = None
     expected_upload_id: UUID | None = None
 
@@ -61,6 +76,8 @@ class BatchFailure(Model):
     message: str
     final: bool = False
     """True if another batch would fail the same way, as with a refused key."""
+    is_timeout: bool = False
+    """True if the whole wait passed. The job's deadline then decides whether to ask again."""
 
 
 class BatchCall(Rpc[Reply]):
@@ -96,5 +113,10 @@ class SubmitBatch(BatchCall[Done]):
     drafts: list[SubmittedDraft] = Field(default_factory=list)
     name: str | None = None
     description: str | None = None
+    dropped: dict[DropReason, int] = Field(default_factory=dict)
+    """The examples of the reply that are not among the drafts."""
+    warnings: list[str] = Field(default_factory=list)
+    was_quick: bool = False
+    """True if the reply took less than half of the wait that it was allowed."""
     failure: BatchFailure | None = None
     """Why there are fewer drafts than the task asked for, where the worker knows."""

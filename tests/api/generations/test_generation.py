@@ -1,17 +1,15 @@
 import asyncio
-import json
-from contextlib import AsyncExitStack
 
 import pytest
 
 from tests.support.api_client import data, error, eventually, unique
+from tests.support.generations import dataset_of, finished, generate, prompts
 from tests.support.scripted_agents import (
     HttpStatus,
     a2a_agent,
     drafting,
     in_turn,
     mesh_agent,
-    openai_agent,
     raising,
     replying,
     stalling,
@@ -21,44 +19,6 @@ WITH_FILES = {
     "input_file": {"filename": "values.yaml", "content": "replicas: 2\n"},
     "expected_file": {"filename": "review.md", "content": "Fine."},
 }
-
-
-def prompts(*texts):
-    return replying(json.dumps([{"prompt": text} for text in texts]))
-
-
-@pytest.fixture
-async def orchestrator(stack):
-    """`await orchestrator(script)` starts an agent and registers it."""
-    async with AsyncExitStack() as agents:
-
-        async def start(script, protocol="a2a 1.0", api=stack.api):
-            match protocol.split():
-                case ["a2a", version]:
-                    starting = a2a_agent(script, version=version)
-                case ["mesh"]:
-                    starting = mesh_agent(stack.servers.mesh_amqp_url, "Orchestrator", script)
-                case _:
-                    starting = openai_agent(script)
-            agent = await agents.enter_async_context(starting)
-            await api.register("Orchestrator", agent)
-            return agent
-
-        yield start
-
-
-async def generate(api, count, into=None, *, wait=True, **options):
-    path = f"/datasets/{into['id']}/examples/generate" if into else "/datasets/generate"
-    response = await api.post(path, params={"wait": wait}, json={"numExamples": count, "focus": "Refunds"} | options)
-    return data(response, 200 if wait else 202)
-
-
-async def finished(api, generation):
-    return data(await api.get(f"/generations/{generation['id']}?wait=true"))
-
-
-def dataset_of(generation):
-    return {"id": generation["datasetId"]}
 
 
 @pytest.mark.parametrize("protocol", ["a2a 1.0", "a2a 0.3", "mesh", "openai"])
@@ -209,6 +169,23 @@ async def test_the_timeout_saves_what_was_drafted_and_ends_a_job_that_no_worker_
         assert (untaken["status"], untaken["error"]["code"]) == ("failed", "GENERATION_TIMEOUT")
         assert "No worker" in untaken["error"]["message"]
         assert sum(not dataset["bundled"] for dataset in await api.everything("/datasets")) == 1
+
+
+async def test_a_job_goes_on_while_it_makes_progress_even_with_a_model_that_takes_one_call_at_a_time(
+    custom_stack, orchestrator
+):
+    draft, busy = drafting(delay=0.22), asyncio.Lock()
+
+    async def serial(request):
+        async with busy:
+            return await draft(request)
+
+    async with custom_stack(dataset_gen_timeout=1, dataset_gen_batch_size=1) as stack:
+        agent = await orchestrator(serial, "openai", api=stack.api)
+        generation = await generate(stack.api, 14)
+
+    assert (generation["status"], generation["created"]) == ("succeeded", 14), generation["error"]
+    assert agent.cancelled, "The last of ten calls at once cannot be answered within the timeout."
 
 
 @pytest.mark.parametrize("process", ["worker", "api", "artifacts"])

@@ -14,8 +14,9 @@ from evalstore_api.datasets.queries import datasets
 from evalstore_api.imports.safety import refuse_purged
 from tests.support.agent_task import TASK_PARTS
 from tests.support.api_client import data, error, eventually, jsonl, unique
+from tests.support.generations import generate, quoting
 from tests.support.runs import finished, run_to_end, start, trials_of
-from tests.support.scripted_agents import in_turn, replying
+from tests.support.scripted_agents import in_turn, replying, stalling
 from tests.support.shell import Shell
 
 
@@ -414,6 +415,52 @@ async def test_drafts_that_quote_the_example_go_and_others_stay(stack, api, agen
         assert (accepted["status"], accepted["error"]["code"]) == ("partial", "EXAMPLE_PURGED")
         assert await api.prompts({"id": accepted["datasetId"]}) == ["innocent"]
     await stack.until_storage_is_exact()
+
+
+async def test_a_source_that_quotes_the_example_loses_that_passage(stack, api, agents, secret):
+    dataset, answer, gate = await api.dataset(), f"The customer {secret} owes a fee.", asyncio.Event()
+    quote = quoting()
+
+    async def held(request):
+        await gate.wait()
+        return await quote(request)
+
+    agent = await agents(held, name="Orchestrator")
+    wrapped = answer.replace(" owes", "\nowes")
+    sources = [{"filename": "a.txt", "content": wrapped}, {"filename": "b.txt", "content": "Refunds take a week."}]
+    generation = await generate(api, 2, dataset, sources=sources, wait=False)
+    await agent.until_asked(2)
+    assert await tables_with(stack, secret) == ["passages"]
+
+    await purge(api, await api.add(dataset, "Who owes?", expectedResponse=answer))
+
+    assert await tables_with(stack, secret) == []
+    await agent.until_cancelled()
+    gate.set()
+    generation = data(await api.get(f"/generations/{generation['id']}?wait=true"))
+    assert [example["metadata"]["document"] for example in await api.examples(dataset)] == ["b.txt", "b.txt"]
+    assert "purged" in generation["warnings"][0]
+    await stack.until_storage_is_exact()
+
+
+async def test_a_job_whose_only_passage_is_purged_ends_and_says_so(api, agents, secret):
+    dataset, agent = await api.dataset(), await agents(stalling(), name="Orchestrator")
+    generation = await generate(api, 1, dataset, sources=[{"filename": "a.txt", "content": secret}], wait=False)
+    await agent.until_asked()
+
+    await purge(api, await api.add(dataset, secret))
+
+    generation = data(await api.get(f"/generations/{generation['id']}?wait=true"))
+    assert (generation["status"], generation["error"]["code"]) == ("failed", "EXAMPLE_PURGED")
+
+
+async def test_a_draft_that_quotes_the_example_in_any_field_goes(stack, api, agents, secret):
+    dataset = await api.dataset()
+    await agents(drafts({"prompt": "Hello", "follow_ups": [{"prompt": f"And {secret}?"}]}), name="Orchestrator")
+    await generate(api, 1, dataset, review=True)
+
+    assert len((await purge(api, await api.add(dataset, secret)))["drafts"]) == 1
+    assert await tables_with(stack, secret) == []
 
 
 @pytest.mark.parametrize("choices", [[], ["Yes", "No"]])

@@ -51,11 +51,14 @@ class ReceivedFile:
     form: list[tuple[str, str]] = field(default_factory=list)
 
 
-async def json_fields(http: web.Request, limits: Limits) -> dict[str, Any]:
-    too_large = TooLarge(
-        f"The request is larger than {limits.request_max_bytes:,} bytes. "
-        "Import the examples as a file, or raise EVAL_REQUEST_MAX_BYTES."
-    )
+async def json_fields(http: web.Request, route: Route, limits: Limits) -> dict[str, Any]:
+    advice = "Import the examples as a file, or raise EVAL_REQUEST_MAX_BYTES."
+    if "sources" in route.field_names:
+        advice = (
+            f"Sources may have {limits.generation_source_max_bytes:,} bytes in all. Send fewer or smaller documents, "
+            "or raise EVAL_GENERATION_SOURCE_MAX_BYTES and EVAL_REQUEST_MAX_BYTES."
+        )
+    too_large = TooLarge(f"The request is larger than {limits.request_max_bytes:,} bytes. {advice}")
     return parse_fields(await read_whole(http, limits.request_max_bytes, too_large))
 
 

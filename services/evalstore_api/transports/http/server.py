@@ -79,7 +79,7 @@ async def _answer(services: Services, route: Route, http: web.Request) -> web.St
             _move_if_slow(http[OPEN_REQUEST], operation, request)
             reply = await run(request, file=received.file)
     else:
-        body = await requests.json_fields(http, settings) if http.body_exists else {}
+        body = await requests.json_fields(http, route, settings) if http.body_exists else {}
         request = validate(operation.request_type, requests.gather(http, route, body), settings)
         _move_if_slow(http[OPEN_REQUEST], operation, request)
         async with read_slot(services, caller, operation, request):

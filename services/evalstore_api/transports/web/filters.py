@@ -8,7 +8,7 @@ from typing import Any, Literal
 from urllib.parse import quote
 
 from evalstore._internal import exact_json
-from evalstore._internal.readable import READABLE, call_text
+from evalstore._internal.readable import READABLE, call_text, dropped_text
 from evalstore._internal.text import stretches
 
 _AGES = ((86400, "d"), (3600, "h"), (60, "min"))
@@ -144,7 +144,7 @@ def word_diff(before: str, after: str) -> list[Stretch]:
 FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
     for function in (
-        ago, as_text, calls, clip, conversation, counted, days_from_now, field_text, fits_commas, indented,
+        ago, as_text, calls, clip, conversation, counted, days_from_now, dropped_text, field_text, fits_commas, indented,
         label, number, percent, points, segment, size, transcript, word_diff,
     )
 }  # fmt: skip

@@ -44,6 +44,7 @@ async def show_run(visit: Visit) -> web.Response:
         dataset=await visit.get("datasets.get", datasetId=run["datasetId"]),
         page=await visit.page("runs.trials", runId=run["id"], status=visit.asked("status")),
         trial=await _opened(visit, run["id"]),
+        agents=await agents_of(visit) if visit.may("editor") else [],
     )
 
 

@@ -77,7 +77,9 @@ async def test_generate_with_ai_drafts_a_dataset_and_then_adds_to_it(page, api, 
     page.refusals = [422]
     await button(page, "Generate with AI").click()
     await button(page, "Generate").click()
-    await expect(page.locator("#generate .problem")).to_have_text("Choose a target agent, write a focus, or both.")
+    await expect(page.locator("#generate .problem")).to_have_text(
+        "Choose a target agent, write a focus, or add a document."
+    )
     await field(page, "Focus").fill("Sums")
     await page.get_by_label("Review the drafts").uncheck()
     may_answer.clear()

@@ -23,11 +23,34 @@ export function allFields(root) {
   return [...byName].map(([name, controls]) => [name, jsonOf(controls)]);
 }
 
+/** Each file input's documents, as a list of names and base64 contents. Too many bytes are refused before any is read. */
+export async function documentFields(root) {
+  const inputs = $$("input[type=file][name]", root).filter((input) => input.files.length);
+  return Promise.all(inputs.map(async (input) => [input.name, JSON.stringify(await documentsOf(input))]));
+}
+
+function documentsOf({ files, dataset }) {
+  const most = Number(dataset.maxBytes);
+  if ([...files].reduce((sum, file) => sum + file.size, 0) > most) {
+    throw new Refusal({ message: `The documents have more than ${most.toLocaleString("en")} bytes in all. Choose fewer or smaller ones.` });
+  }
+  return Promise.all([...files].map(async (file) => ({ filename: file.name, content: await base64Of(file), encoding: "base64" })));
+}
+
+function base64Of(file) {
+  return new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(reader.result.split("base64,")[1] ?? "");
+    reader.onerror = () => reject(new Refusal({ message: `${file.name} could not be read. Choose it again.` }));
+    reader.readAsDataURL(file);
+  });
+}
+
 export const objectOf = (fields) => `{${fields.map(([name, json]) => `${JSON.stringify(name)}:${json}`)}}`;
 
 function controlsOf(root) {
   const applies = (control) => control.closest("[data-for]")?.checkVisibility() ?? true;
-  return $$(":is(input, textarea, select)[name]", root).filter(applies);
+  return $$(":is(input, textarea, select)[name]:not([type=file])", root).filter(applies);
 }
 
 function jsonOf(controls) {

@@ -2,7 +2,7 @@
 import { request } from "./api.js";
 import { on } from "./dom.js";
 import { attempt, confirmed, leave, submitting } from "./feedback.js";
-import { allFields, changedFields, objectOf } from "./fields.js";
+import { allFields, changedFields, documentFields, objectOf } from "./fields.js";
 import { inOurWords } from "./wording.js";
 
 const fill = (template, valueOf) => template?.replace(/{(\w+)}/g, (_, name) => encodeURIComponent(valueOf(name)));
@@ -12,7 +12,7 @@ on("submit", "form[data-api]", (form) =>
     const [method, route] = form.dataset.api.split(" ");
     const fields = method === "PATCH" ? changedFields(form) : allFields(form).filter(([, json]) => json !== "null");
     const path = fill(route, (name) => form.elements.namedItem(name).value);
-    const { data } = await request(method, path, { body: objectOf(fields) });
+    const { data } = await request(method, path, { body: objectOf([...fields, ...(await documentFields(form))]) });
     leave(form.dataset.done, fill(form.dataset.then, (name) => data[name]));
   }),
 );

@@ -6,7 +6,7 @@ const BY_CODE = {
 
 const PHRASES = [
   [/^The request is invalid\. /, ""],
-  [/^give a targetAgent, a focus, or both/, "Choose a target agent, write a focus, or both"],
+  [/^give at least one of targetAgent, focus, sources and like/, "Choose a target agent, write a focus, or add a document"],
   [/ ?Pass force=true to delete it with them\./, ""],
   [/Pass mode=update/, "Choose mode=update"],
   [/mode=update/, "“Update these examples”"],

@@ -1,32 +1,49 @@
-"""The SQL of generations, of their drafts, and of the fingerprints of datasets' prompts."""
+"""The SQL of generations and of their drafts."""
 
-from collections.abc import AsyncIterator, Collection, Sequence
-from dataclasses import dataclass, fields
+import random
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, fields
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_type_hints
 from uuid import UUID
 
 from asyncpg import Record
 from pydantic import TypeAdapter
 
+from evalstore._internal import exact_json
+from evalstore.checks._near_duplicates import Sketch
 from evalstore.errors import NotFound
 from evalstore.models.agents import Agent
 from evalstore.models.artifacts import ArtifactRole
-from evalstore.models.examples import NewExample
-from evalstore.models.generations import Draft, DraftFile, Generation, GenerationStatus, JobError
+from evalstore.models.examples import NewExample, Tool, used_fields
+from evalstore.models.generations import (
+    Draft,
+    DraftFile,
+    DropReason,
+    Generation,
+    GenerationStatus,
+    JobError,
+    Like,
+    SourceReport,
+)
 from evalstore_api.core.database import Connection
 from evalstore_api.core.paging import Window
 from evalstore_api.datasets.queries.files import AdmittedFile
+from evalstore_api.generations.queries.fingerprints import nearest
 
-_BATCH_SIZES = TypeAdapter(dict[int, int])
 _FILES = TypeAdapter(list[AdmittedFile])
+_TOOLS = TypeAdapter(list[Tool])
+_OWN_COLUMNS = ("prompt", "expected_response", "tags")
 
-_CURSOR_BYTES = 500_000
-_CURSOR_ROWS = 1000
-_UNSEEN = """
-    from example_revisions
-    where dataset_id = $1 and valid_from > 0 and valid_from > $2 and valid_from <= $3 and valid_to > $3
-"""
+_MOST_WARNINGS = 50
+_LONGEST_WARNING = 500
+_LONGEST_TOOLS = 50_000
+
+
+class BatchPassage(NamedTuple):
+    id: int
+    copies: list[UUID]
+    """The pending objects from which workers read its text. A batch that is delivered again has several."""
 
 
 @dataclass
@@ -47,7 +64,16 @@ class GenerationState:
     created_by: str
     created_at: datetime
     deadline: datetime
+    """When the job ends unless it makes progress first."""
     open_batches: dict[int, int]
+    checked_version: int = 0
+    held_back: int = 0
+    sources: list[SourceReport] = field(default_factory=list)
+    like_run: Like | None = None
+    like_dataset_id: UUID | None = None
+    batch_passages: dict[int, BatchPassage] = field(default_factory=dict)
+    dropped: dict[DropReason, int] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
     finished_at: datetime | None = None
     drafted: int = 0
     created: int = 0
@@ -62,6 +88,20 @@ class GenerationState:
     def has_ended(self) -> bool:
         return self.status.has_ended
 
+    @property
+    def unasked(self) -> int:
+        return self.requested - self.drafted - sum(self.open_batches.values())
+
+    def count_dropped(self, reason: DropReason, count: int) -> None:
+        if count:
+            self.dropped[reason] = self.dropped.get(reason, 0) + count
+
+    def warn(self, warning: str) -> None:
+        warning = warning.replace("\0", "")[:_LONGEST_WARNING]
+        if warning in self.warnings or len(self.warnings) > _MOST_WARNINGS:
+            return
+        self.warnings.append(warning if len(self.warnings) < _MOST_WARNINGS else "There were further warnings.")
+
     def note_fault(self, code: str, message: str) -> None:
         self.error_code, self.error_message = code, message
 
@@ -69,7 +109,7 @@ class GenerationState:
         error = None
         if self.error_code and self.error_message and not self.status.is_drafting:
             error = JobError(code=self.error_code, message=self.error_message)
-        return Generation(**vars(self), target_agent=self.target and self.target.name, error=error)
+        return Generation(**vars(self), target_agent=self.target and self.target.name, like=self.like_run, error=error)
 
 
 class StoredDraft(NamedTuple):
@@ -77,6 +117,8 @@ class StoredDraft(NamedTuple):
     fingerprint: UUID
     content: NewExample
     files: list[AdmittedFile]
+    passage: int | None = None
+    """The id of the one that it quotes."""
 
     @property
     def file_bytes(self) -> int:
@@ -93,6 +135,13 @@ class StoredDraft(NamedTuple):
 
 
 _COLUMNS = [field.name for field in fields(GenerationState)]
+_TYPES = get_type_hints(GenerationState)
+_AS_JSON: dict[str, TypeAdapter[Any]] = {
+    column: TypeAdapter(_TYPES[column])
+    for column in (
+        *("orchestrator", "target", "open_batches", "sources", "like_run", "batch_passages", "dropped", "warnings"),
+    )
+}
 _SAVE = f"""
     insert into generations ({", ".join(_COLUMNS)}) values ({", ".join(f"${n + 1}" for n in range(len(_COLUMNS)))})
     on conflict (id) do update set {", ".join(f"{column} = excluded.{column}" for column in _COLUMNS[1:])}
@@ -101,9 +150,9 @@ _SAVE = f"""
 
 async def save(tx: Connection, job: GenerationState) -> None:
     stored = vars(job) | {
-        "orchestrator": job.orchestrator.model_dump_json(),
-        "target": job.target and job.target.model_dump_json(),
-        "open_batches": _BATCH_SIZES.dump_json(job.open_batches).decode(),
+        column: adapter.dump_json(value).decode()
+        for column, adapter in _AS_JSON.items()
+        if (value := getattr(job, column)) is not None
     }
     await tx.execute(_SAVE, *(stored[column] for column in _COLUMNS))
 
@@ -163,37 +212,59 @@ async def page(
     return [_job(row) for row in rows], count
 
 
-async def sample_prompts(connection: Connection, job: GenerationState, *, count: int, length: int) -> list[str]:
-    """The job's latest drafts, and examples spread over the dataset from a random start."""
+async def latest_prompts(
+    connection: Connection, generation_id: UUID, passage: int | None, *, count: int, length: int
+) -> list[str]:
+    """Of the job's drafts, or of those that quote this passage."""
     rows = await connection.fetch(
         """
-        (select left(prompt, $4) from drafts where generation_id = $1 order by id desc limit $3)
-        union
-        select left(example.prompt, $4)
-        from (
-            select last_sequence_number, (last_sequence_number + $3 - 1) / $3 as step from datasets
-            where id = $2 and example_count > 0
-        ) dataset, generate_series(1 + floor(random() * step)::bigint, last_sequence_number, step) as start,
-        lateral (
-            select prompt from example_revisions
-            where dataset_id = $2 and sequence_number > 0 and sequence_number >= start and valid_to + 0 = 2147483647
-            order by sequence_number limit 1
-        ) example
+        select left(prompt, $4) from drafts
+        where generation_id = $1 and ($2::int is null or passage = $2) order by id desc limit $3
         """,
-        job.id,
-        job.dataset_id,
+        generation_id,
+        passage,
         count,
         length,
     )
     return [row[0] for row in rows]
 
 
-async def insert_drafts(tx: Connection, generation_id: UUID, drafts: Sequence[StoredDraft]) -> None:
+async def sample_examples(
+    connection: Connection, dataset_id: UUID, *, count: int, length: int
+) -> tuple[list[str], list[Tool]]:
+    """The prompts of examples spread over the dataset from a random start, and the tools of one of them."""
+    rows = await connection.fetch(
+        """
+        select left(example.prompt, $3), case when octet_length(tools) <= $4 then tools end
+        from (
+            select last_sequence_number, (last_sequence_number + $2 - 1) / $2 as step from datasets
+            where id = $1 and example_count > 0
+        ) dataset, generate_series(1 + floor(random() * step)::bigint, last_sequence_number, step) as start,
+        lateral (
+            select prompt, tools from example_revisions
+            where dataset_id = $1 and sequence_number > 0 and sequence_number >= start and valid_to + 0 = 2147483647
+            order by sequence_number limit 1
+        ) example
+        """,
+        dataset_id,
+        count,
+        length,
+        _LONGEST_TOOLS,
+    )
+    tools = random.choice(rows)[1] if rows else None
+    return [row[0] for row in rows], _TOOLS.validate_python(exact_json.loads(tools)) if tools else []
+
+
+async def insert_drafts(
+    tx: Connection, generation_id: UUID, drafts: Sequence[StoredDraft], sketches: Sequence[Sketch]
+) -> None:
     rows = []
-    for draft_id, digest, content, files in drafts:
-        text = (content.prompt, content.expected_response, content.tags)
-        rows.append((generation_id, draft_id, digest, *text, _FILES.dump_json(files).decode()))
-    await tx.executemany("insert into drafts values ($1, $2, $3, $4, $5, $6, $7)", rows)
+    for (draft_id, digest, content, files, passage), sketch in zip(drafts, sketches, strict=True):
+        own = [getattr(content, name) for name in _OWN_COLUMNS]
+        others = {name: value for name, value in used_fields(content).items() if name not in _OWN_COLUMNS}
+        documents = (_FILES.dump_json(files).decode(), exact_json.dumps(others))
+        rows.append((generation_id, draft_id, digest, *own, *documents, passage, *sketch))
+    await tx.executemany("insert into drafts values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)", rows)
 
 
 async def read_drafts(
@@ -205,22 +276,47 @@ async def read_drafts(
         after or UUID(int=0),
         limit,
     )
-    return [
-        StoredDraft(
-            row["id"],
-            row["fingerprint"],
-            NewExample(prompt=row["prompt"], expected_response=row["expected_response"], tags=row["tags"]),
-            _FILES.validate_json(row["files"]),
+    return list(map(_draft, rows))
+
+
+async def drafts_near(connection: Connection, generation_id: UUID, sketches: Sequence[Sketch]) -> list[StoredDraft]:
+    """The drafts that could be near duplicates of prompts with these sketches."""
+    if not sketches:
+        return []
+    query = f"""
+        with alike as materialized (
+            select id, block, sketch from drafts where generation_id = $1 and block = any($2::int[])
         )
-        for row in rows
-    ]
+        select * from drafts where generation_id = $1 and id = any(array({nearest("id", "alike")}))
+    """
+    return list(map(_draft, await connection.fetch(query, generation_id, *zip(*sketches, strict=True))))
+
+
+async def taken_keys(
+    connection: Connection, keys: Collection[str], dataset_id: UUID | None, generation_id: UUID | None
+) -> set[str]:
+    """Those of the keys that a current example of the dataset has, or a draft of the generation."""
+    rows = await connection.fetch(
+        """
+        select key from example_revisions
+        where dataset_id = $2 and key = any($1::text[]) and key is not null and valid_to = 2147483647
+        union all
+        select other_fields::json ->> 'key' from drafts
+        where generation_id = $3 and other_fields::json ->> 'key' = any($1::text[])
+        """,
+        keys,
+        dataset_id,
+        generation_id,
+    )
+    return {row[0] for row in rows}
 
 
 async def draft_sizes(connection: Connection, generation_id: UUID, window: Window[UUID]) -> dict[UUID, int]:
     """The bytes of each draft of a page, and of the one after it."""
     rows = await connection.fetch(
         """
-        select id, octet_length(prompt) + coalesce(octet_length(expected_response), 0) + pg_column_size(tags) as bytes
+        select id, octet_length(prompt) + coalesce(octet_length(expected_response), 0) + pg_column_size(tags)
+            + octet_length(other_fields) as bytes
         from drafts where generation_id = $1 and id > $2 order by id offset $3 limit $4
         """,
         generation_id,
@@ -236,75 +332,19 @@ async def draft_fingerprints(connection: Connection, generation_id: UUID) -> set
     return {row["fingerprint"] for row in rows}
 
 
-async def delete_drafts(tx: Connection, generation_id: UUID, only: Sequence[UUID] | None) -> list[AdmittedFile]:
-    """Delete all the drafts, or those with the fingerprints in `only`. Returns their files."""
+async def delete_drafts(
+    tx: Connection, generation_id: UUID, only: Sequence[UUID] | None
+) -> tuple[list[AdmittedFile], list[int | None]]:
+    """Delete all the drafts, or those with the fingerprints in `only`. Returns their files and their passages."""
     rows = await tx.fetch(
         """
         delete from drafts where generation_id = $1 and ($2::uuid[] is null or fingerprint = any($2))
-        returning files
+        returning files, passage
         """,
         generation_id,
         only,
     )
-    return [file for row in rows for file in _FILES.validate_json(row["files"])]
-
-
-async def current_fingerprints(tx: Connection, dataset_id: UUID, fingerprints: Collection[UUID]) -> set[UUID]:
-    """Those of the fingerprints that are stored for a current example of the dataset."""
-    rows = await tx.fetch(
-        """
-        select wanted from unnest($2::uuid[]) as wanted, lateral (
-            select from prompt_fingerprints f
-            where dataset_id = $1 and fingerprint = wanted and 2147483647 = (
-                select valid_to from example_revisions where example_id = f.example_id and valid_from = f.valid_from)
-            limit 1
-        ) found
-        """,
-        dataset_id,
-        fingerprints,
-    )
-    return {row["wanted"] for row in rows}
-
-
-async def lock_fingerprints(tx: Connection, dataset_id: UUID) -> tuple[int, int] | None:
-    """The version that the fingerprints are complete up to, and the latest. None if the dataset is gone."""
-    # The upsert locks the row, so that one transaction does the work and the others wait for it.
-    # The key share waits out a deletion of the dataset, which would otherwise fail the foreign key.
-    versions = await tx.fetchrow(
-        """
-        insert into fingerprinted_versions as done select id, 0 from datasets where id = $1 for key share
-        on conflict (dataset_id) do update set version = done.version
-        returning done.version, (select version from datasets where id = $1)
-        """,
-        dataset_id,
-    )
-    return (versions[0], versions[1]) if versions else None
-
-
-async def prompts_between(tx: Connection, dataset_id: UUID, after: int, version: int) -> AsyncIterator[list[Record]]:
-    """Batches of the revisions in `version` that were made after the version `after`."""
-    span = (dataset_id, after, version)
-    longest = await tx.fetchval(f"select coalesce(max(octet_length(prompt)), 1) {_UNSEEN}", *span)
-    cursor = await tx.cursor(f"select prompt, example_id, valid_from {_UNSEEN}", *span)
-    while rows := await cursor.fetch(max(1, min(_CURSOR_ROWS, _CURSOR_BYTES // longest))):
-        yield rows
-
-
-async def insert_fingerprints(tx: Connection, dataset_id: UUID, prompts: Sequence[tuple[bytes, UUID, int]]) -> None:
-    records = [(dataset_id, digest.hex(), example_id, valid_from) for digest, example_id, valid_from in prompts]
-    await tx.copy_records_to_table("prompt_fingerprints", records=records)
-
-
-async def set_fingerprinted_version(tx: Connection, dataset_id: UUID, version: int) -> None:
-    await tx.execute("update fingerprinted_versions set version = $2 where dataset_id = $1", dataset_id, version)
-
-
-async def delete_fingerprints(tx: Connection, dataset_ids: Collection[UUID], example_ids: Collection[UUID]) -> None:
-    await tx.execute(
-        "delete from prompt_fingerprints where dataset_id = any($1::uuid[]) and example_id = any($2::uuid[])",
-        dataset_ids,
-        example_ids,
-    )
+    return [file for row in rows for file in _FILES.validate_json(row["files"])], [row["passage"] for row in rows]
 
 
 def _found(row: Record | None, generation_id: UUID) -> GenerationState:
@@ -314,13 +354,14 @@ def _found(row: Record | None, generation_id: UUID) -> GenerationState:
 
 
 def _job(row: Record) -> GenerationState:
-    parsed: dict[str, Any] = {
-        "status": GenerationStatus(row["status"]),
-        "orchestrator": Agent.model_validate_json(row["orchestrator"]),
-        "target": row["target"] and Agent.model_validate_json(row["target"]),
-        "open_batches": _BATCH_SIZES.validate_json(row["open_batches"]),
-    }
+    parsed: dict[str, Any] = {"status": GenerationStatus(row["status"])}
+    parsed |= {column: adapter.validate_json(row[column]) for column, adapter in _AS_JSON.items() if row[column]}
     return GenerationState(**(dict(row) | parsed))
+
+
+def _draft(row: Record) -> StoredDraft:
+    content = NewExample(**{name: row[name] for name in _OWN_COLUMNS}, **exact_json.loads(row["other_fields"]))
+    return StoredDraft(row["id"], row["fingerprint"], content, _FILES.validate_json(row["files"]), row["passage"])
 
 
 async def ids_of(tx: Connection, dataset_ids: set[UUID]) -> list[UUID]:

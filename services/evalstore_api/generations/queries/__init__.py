@@ -1,0 +1,1 @@
+"""The SQL of generations, a module for each noun."""
