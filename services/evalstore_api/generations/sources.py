@@ -77,7 +77,7 @@ async def store(tx: Connection, job: GenerationState, documents: Sequence[Docume
         for source, document in enumerate(documents)
         for number, passage in enumerate(document.passages, 1)
     ]
-    turns = _turns([len(document.passages) for document in documents])
+    turns = _turns([len(document.passages) for document in documents], job.requested)
     stored = (
         (StoredPassage(place, source, number, *passage[:-1]), passage.searchable, turns[source, number])
         for place, (source, number, passage) in enumerate(placed)
@@ -213,17 +213,19 @@ def _bytes_of(filename: str, source: SourceDocument) -> bytes:
         ) from None
 
 
-def _turns(lengths: Sequence[int]) -> dict[tuple[int, int], int]:
-    """The turn of each passage, by its source and number. Every document has an early turn, and a long one has more.
+def _turns(lengths: Sequence[int], requested: int) -> dict[tuple[int, int], int]:
+    """The turn of each passage, by its source and number. Every document has an early turn, and a long one has more."""
+    shares = sorted((place / length, source) for source, length in enumerate(lengths) for place in range(length))
+    due = Counter(source for _, source in shares[:requested])
+    numbers = [iter(_spread(length, due[source])) for source, length in enumerate(lengths)]
+    return {(source, next(numbers[source])): turn for turn, (_, source) in enumerate(shares)}
 
-    Within a document, steps of the golden ratio keep the first few turns far apart, however many are taken.
-    """
-    shares = {}
-    for source, length in enumerate(lengths):
-        steps = {number: (number - (length + 1) // 2) * _GOLDEN_RATIO % 1 for number in range(1, length + 1)}
-        for place, number in enumerate(sorted(steps, key=steps.__getitem__)):
-            shares[source, number] = place / length
-    return {passage: turn for turn, passage in enumerate(sorted(shares, key=shares.__getitem__))}
+
+def _spread(length: int, due: int) -> list[int]:
+    """A document's passages in turn: first `due` of them at even steps, then the others, for any that fail."""
+    first = [1 + (2 * step + 1) * length // (2 * due) for step in range(due)]
+    # Steps of the golden ratio keep the next few far apart, however many are taken.
+    return first + sorted({*range(1, length + 1)} - {*first}, key=lambda number: number * _GOLDEN_RATIO % 1)
 
 
 async def _find(

@@ -143,7 +143,7 @@ async def test_a_source_never_crosses_the_broker_and_is_destroyed_on_cancelling(
     upload = {"filename": "code.txt", "size": len(content), "contentHash": hashlib.sha256(content).hexdigest()}
     upload = data(await api.post("/uploads", json=upload))
     await stack.probes.put(upload["url"], content=content, headers=upload["headers"])
-    generation = await generate(api, 1, sources=[{"uploadId": upload["id"]}], wait=False)
+    generation = await generate(api, 1, sources=[{"uploadId": upload["uploadId"]}], wait=False)
     await agent.until_asked()
     await api.post(f"/generations/{generation['id']}/cancel")
 
