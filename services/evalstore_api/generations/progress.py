@@ -246,11 +246,14 @@ def _note_timeout(call: Call, job: GenerationState) -> None:
 
 
 def _subject_of(job: GenerationState) -> str:
-    return job.focus or (PurePath(job.sources[0].filename).stem if job.sources else "Hard")
+    if job.target:
+        return job.target.name
+    subject = job.focus or (PurePath(job.sources[0].filename).stem if job.sources else "Hard")
+    return " ".join(subject.split())[:60]
 
 
 async def _create_dataset(call: Call, tx: Connection, job: GenerationState) -> Dataset:
-    subject = job.target.name if job.target else " ".join(_subject_of(job).split())[:60]
+    subject = _subject_of(job)
     name = job.name or f"{subject} examples"
     suffixes = chain([""], (f" ({number})" for number in count(2)))
     while True:

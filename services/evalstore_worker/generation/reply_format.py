@@ -1,26 +1,33 @@
-"""The format that the orchestrator is asked to reply in, as words and as a JSON Schema.
+"""The format that the orchestrator is asked to reply in, as words and as a JSON Schema."""
 
-`quotes` is true if the examples are drafted from a passage, and `calls` if the agent's tools are known.
-"""
-
+from dataclasses import dataclass
 from typing import Any, get_args
 
-from evalstore._internal import exact_json
 from evalstore.models.examples import Assertion
 
 PLACEHOLDER = "..."
 
 Schema = dict[str, Any]
 
-_BASICS = (
+_OUTLINE = (
+    "Reply with JSON only, in this format:\n"
+    '{"name": "...", "description": "...", "examples": '
+    '[{"prompt": "...", "expected_response": "...", "tags": ["..."]}]}\n'
     '"name" and "description" are a short title and one sentence for the whole set. '
-    '"prompt" is what a user says to the agent, and "expected_response" is a correct answer. '
+    '"prompt" is what a user says to the agent, and "expected_response" is a correct answer.'
 )
-_QUOTES = (
-    '"reference_context" holds the sentences of the passage that prove the answer, copied word for word. '
-    "The agent does not see the passage, so a prompt must make sense without it. "
+# In words, since a small model copies an outline's placeholder where it should copy the passage.
+# It asks for no title, which one passage could not give for the whole set.
+_OUTLINE_WITH_QUOTATIONS = (
+    'Reply with JSON only: an object whose "examples" is a list of objects. In each, "reference_context" is a list of '
+    'sentences copied word for word from the passage, "prompt" is a question that they answer, "expected_response" is '
+    'the answer, and "tags" is a list of topics. The agent does not see the passage, so the question must make sense '
+    "without it."
 )
-_CALLS = '"expected_tool_calls" are the calls that the agent should make. It is empty if the prompt needs none. '
+_CALLS = (
+    'Give each example "expected_tool_calls" [{"name", "arguments"}], the calls that the agent should make. '
+    "It is empty if the prompt needs none."
+)
 _OPTIONAL = (
     'Only where an example needs them, add: "input_file" (what the agent works on) or "expected_file" (what it should '
     'produce), each a text file as {"filename", "content"}; "context" (text that the agent gets); "choices" (a list, '
@@ -36,17 +43,21 @@ _TEXTS = {"type": "array", "items": _TEXT}
 _ANY_OBJECT = {"type": ["string", "null"], "description": "A JSON object, written as text."}
 
 
-def format_text(*, quotes: bool, calls: bool) -> str:
-    example: dict[str, Any] = {"reference_context": [PLACEHOLDER]} if quotes else {}
-    example |= {"prompt": PLACEHOLDER, "expected_response": PLACEHOLDER}
-    if calls:
-        example["expected_tool_calls"] = [{"name": PLACEHOLDER, "arguments": {}}]
-    reply = {"name": PLACEHOLDER, "description": PLACEHOLDER, "examples": [example | {"tags": [PLACEHOLDER]}]}
-    explanation = _BASICS + (_QUOTES if quotes else "") + (_CALLS if calls else "") + _OPTIONAL
-    return f"Reply with JSON only, in this format:\n{exact_json.dumps(reply)}\n{explanation}"
+@dataclass(frozen=True, slots=True)
+class ReplyFormat:
+    """What is asked for. A reply may use every field of an example regardless."""
+
+    quotations: bool
+    tool_calls: bool
+    optional_fields: bool
 
 
-def reply_schema(count: int, *, quotes: bool, calls: bool) -> Schema:
+def format_text(wanted: ReplyFormat) -> str:
+    parts = [_OUTLINE_WITH_QUOTATIONS if wanted.quotations else _OUTLINE]
+    return " ".join(parts + [_CALLS] * wanted.tool_calls + [_OPTIONAL] * wanted.optional_fields)
+
+
+def reply_schema(wanted: ReplyFormat, count: int) -> Schema:
     """An example is either plain or has every field, so that a plain one costs no tokens for empty fields."""
     tool_calls = _list_of({"name": _TEXT, "arguments": _ANY_OBJECT})
     evaluator = _TEXT | {"enum": list(get_args(Assertion.model_fields["evaluator"].annotation))}
@@ -54,9 +65,10 @@ def reply_schema(count: int, *, quotes: bool, calls: bool) -> Schema:
     file = _nullable(_object({"filename": _TEXT, "content": _TEXT}))
 
     # The quotation comes first, so that the model asks about words that it has already found.
-    plain: Schema = {"reference_context": _TEXTS | {"minItems": 1, "maxItems": 3}} if quotes else {}
+    quotations = _TEXTS | {"minItems": 1, "maxItems": 3 if wanted.optional_fields else 1}
+    plain: Schema = {"reference_context": quotations} if wanted.quotations else {}
     plain |= {"prompt": _TEXT, "expected_response": _TEXT}
-    plain |= {"expected_tool_calls": tool_calls} if calls else {}
+    plain |= {"expected_tool_calls": tool_calls} if wanted.tool_calls else {}
     plain |= {"tags": _TEXTS | {"maxItems": 5}}
     turn = {"prompt": _TEXT, "expected_response": _nullable(_TEXT)}
     optional = {
@@ -73,9 +85,10 @@ def reply_schema(count: int, *, quotes: bool, calls: bool) -> Schema:
         "metadata": _ANY_OBJECT,
     }
     full = plain | {name: shape for name, shape in optional.items() if name not in plain}
-    example = {"anyOf": [_object(plain), _object(full)]}
+    example = {"anyOf": [_object(plain), _object(full)]} if wanted.optional_fields else _object(plain)
     examples = {"type": "array", "items": example, "minItems": count, "maxItems": count}
-    return _object({"name": _TEXT, "description": _TEXT, "examples": examples})
+    labels: Schema = {} if wanted.quotations else {"name": _TEXT, "description": _TEXT}
+    return _object(labels | {"examples": examples})
 
 
 def _object(properties: Schema) -> Schema:
