@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from evalstore._internal.text_files import as_text
+from evalstore._internal.text_files import TextCheck, decode
 from evalstore.errors import Invalid, TooLarge
 from evalstore.models.base import is_blank
 from evalstore_api.generations.evidence import searchable
@@ -106,10 +106,14 @@ def _texts_of(filename: str, content: bytes) -> Iterator[tuple[int | None, str]]
     """The text of each page of a PDF, with its number, or else the whole text."""
     if content.startswith(b"%PDF-") or (filename.lower().endswith(".pdf") and b"%PDF-" in content[:1024]):
         yield from enumerate(_pages_of(filename, content), 1)
-    elif (text := as_text(content)) is not None:
-        yield None, text
-    else:
-        raise Invalid(f"The source {filename!r} is neither a PDF nor UTF-8 text. Save it as one of those.")
+        return
+    check = TextCheck()
+    check.feed(content, final=True)
+    if check.fault:
+        raise Invalid(
+            f"The source {filename!r} is neither a PDF nor UTF-8 text: {check.fault}. Save it as one of those."
+        )
+    yield None, decode(content)
 
 
 def _pages_of(filename: str, content: bytes) -> Iterator[str]:

@@ -71,13 +71,9 @@ async def _texts_in_sources(
     tx: Connection, generation_id: UUID, dataset_id: UUID | None, quotations: Quotations
 ) -> list[str]:
     """The searchable form of each of the example's own texts that a passage has, however its lines are broken there."""
-    found = []
-    for text in quotations.texts:
-        sought = evidence.sought(text)
-        is_quoted = sought and await passages.containing(tx, generation_id, sought)
-        if is_quoted and await quotations.are_in([text], [], dataset_id):
-            found.append(sought)
-    return found
+    forms = {text: form for text in quotations.texts if (form := evidence.sought(text))}
+    present = await passages.found_among(tx, generation_id, forms.values())
+    return [form for text, form in forms.items() if form in present and await quotations.are_in([text], [], dataset_id)]
 
 
 async def _quoting(

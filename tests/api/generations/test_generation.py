@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from evalstore_worker.generation import batches
 from tests.support.api_client import data, error, eventually, unique
 from tests.support.generations import dataset_of, finished, generate, prompts
 from tests.support.scripted_agents import (
@@ -186,6 +187,15 @@ async def test_a_job_goes_on_while_it_makes_progress_even_with_a_model_that_take
 
     assert (generation["status"], generation["created"]) == ("succeeded", 14), generation["error"]
     assert agent.cancelled, "The last of ten calls at once cannot be answered within the timeout."
+
+
+async def test_a_call_is_given_up_before_the_broker_would_take_its_message_back(api, orchestrator, monkeypatch):
+    assert batches._LONGEST_WAIT_SECONDS < batches._LONGEST_HOLD_SECONDS < 30 * 60
+    monkeypatch.setattr(batches, "_LONGEST_WAIT_SECONDS", 0.7)
+    agent = await orchestrator(in_turn(stalling(), drafting()), "openai")
+
+    assert (await generate(api, 2))["status"] == "succeeded"
+    await agent.until_cancelled()
 
 
 @pytest.mark.parametrize("process", ["worker", "api", "artifacts"])

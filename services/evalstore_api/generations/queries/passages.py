@@ -45,6 +45,19 @@ async def containing(connection: Connection, generation_id: UUID, sought: str) -
     )
 
 
+async def found_among(connection: Connection, generation_id: UUID, texts: Iterable[str]) -> set[str]:
+    """Those of the texts that the searchable form of a passage has."""
+    rows = await connection.fetch(
+        """
+        select sought from unnest($2::text[]) as sought
+        where exists (select from passages where generation_id = $1 and strpos(searchable, sought) > 0)
+        """,
+        generation_id,
+        list(texts),
+    )
+    return {row["sought"] for row in rows}
+
+
 async def next_in_turn(
     connection: Connection, generation_id: UUID, *, most_fruitless: int, limit: int
 ) -> tuple[dict[int, int], int]:
