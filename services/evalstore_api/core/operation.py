@@ -235,8 +235,8 @@ class Operation(Generic[Input, Output]):
         return self.method != "GET"
 
     def may_take_long(self, request: Input) -> bool:
-        """An operation that can wait for a job is slow only when the request asks it to wait."""
-        return self.slow and getattr(request, "wait", True)
+        """An operation that can wait for a job is slow only when the request asks it to wait, or has documents."""
+        return self.slow and (getattr(request, "wait", True) or bool(getattr(request, "sources", None)))
 
     def status_of(self, request: Input, reply: object) -> int:
         if reply is None:

@@ -11,6 +11,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import aclosing
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -49,8 +50,11 @@ async def read(call: Call, staging: uploads.Uploads, sources: Sequence[SourceDoc
         return []
     settings = call.settings
     files = await _files_of(call, staging, sources)
+    slot = partial(call.services.semaphores.slot, seconds=_READ_SECONDS, busy=ReadersBusy)
     async with (
-        call.services.semaphores.slot(read_documents, seconds=_READ_SECONDS, busy=ReadersBusy),
+        # One caller's long PDFs must leave a reader for the others.
+        slot((read_documents, call.caller.id), at_once=1),
+        slot(read_documents, at_once=2),
         forked(
             read_documents, files, settings.generation_source_max_bytes, memory_bytes=settings.import_memory_bytes
         ) as reader,
