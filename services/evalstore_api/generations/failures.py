@@ -2,7 +2,7 @@
 
 from uuid import UUID
 
-from evalstore.errors import Invalid
+from evalstore.errors import Invalid, NotFound
 from evalstore.models.evaluators import pass_mark
 from evalstore.models.generations import Like
 from evalstore_api.core.database import Connection
@@ -18,8 +18,11 @@ _MOST_FAILURES = 500
 _SHOWN_AT_ONCE = 20
 
 
-async def run_of(connection: Connection, like: Like) -> RunState:
+async def run_of(connection: Connection, project: str, like: Like) -> RunState:
+    """A run of another project counts as missing, since its prompts would go to this project's orchestrator."""
     run = await runs.get(connection, like.run_id)
+    if run.project != project:
+        raise NotFound(f"There is no run with the id {like.run_id}.")
     if like.evaluator and like.evaluator not in run.evaluators:
         raise invalid("like.evaluator", f"is not one of the run's, which are {', '.join(run.evaluators)}")
     return run

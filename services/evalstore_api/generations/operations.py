@@ -210,7 +210,7 @@ async def _store_inputs(tx: Connection, job: GenerationState, documents: Sequenc
         return
     await queries.save(tx, job)  # Their rows refer to the job's.
     if job.like_run:
-        run = await failures.run_of(tx, job.like_run)
+        run = await failures.run_of(tx, job.project, job.like_run)
         await failures.record(tx, job.id, run, job.like_run.evaluator)
         job.like_dataset_id = run.dataset_id
     for document in documents:

@@ -301,3 +301,17 @@ async def test_entries_go_once_they_are_older_than_the_retention(stack, ours):
     await connection.close()
 
     assert [entry["action"] for entry in await ours.admin.everything("/audit")] == ["tokens.create"]
+
+
+async def test_a_generation_cannot_draft_from_another_projects_run(ours, theirs, agents):
+    run = await run_to_end(
+        theirs.admin, await theirs.admin.dataset(*sums(1)), await agents(replying("0"), api=theirs.admin)
+    )
+    orchestrator = await agents(drafting(), api=ours.admin, name="Orchestrator")
+
+    async def refusal(run_id):
+        response = await ours.admin.post("/datasets/generate", json={"numExamples": 1, "like": {"runId": run_id}})
+        return error(response, 404).replace(run_id, "ID")
+
+    assert await refusal(run["id"]) == await refusal(str(uuid4()))
+    assert orchestrator.requests == []
