@@ -55,10 +55,14 @@ async def settle(call: Call, tx: Connection, before: Dataset, dropped: Collectio
 async def require_room_in_project(tx: Connection, project: str, added: int) -> None:
     """Call it once the bytes have been added to their dataset's count."""
     if (room := await datasets.room_in_project(tx, project)) is not None and room < 0:
-        raise ProjectQuotaReached(
-            f"This needs {added:,} more bytes for files, and the project {project} has {max(room + added, 0):,} left. "
-            "Remove a file, or ask an admin of the server to raise the project's artifactBytesLimit."
-        )
+        raise project_quota_reached(project, needed=added, available=room + added)
+
+
+def project_quota_reached(project: str, *, needed: int, available: int) -> ProjectQuotaReached:
+    return ProjectQuotaReached(
+        f"This needs {needed:,} more bytes for files, and the project {project} has {max(available, 0):,} left. "
+        "Remove a file, or ask an admin of the server to raise the project's artifactBytesLimit."
+    )
 
 
 async def destroy_all(call: Call, tx: Connection, dataset_id: UUID) -> None:

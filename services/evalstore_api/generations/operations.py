@@ -237,7 +237,7 @@ async def _save_accepted(
     message: str | None,
 ) -> None:
     # Refused as a whole, so that the drafts still wait once the person has made room.
-    if len(progress.fitting(call, job, dataset, accepted)) < len(accepted):
+    if len(await progress.fitting(call, tx, job, dataset, accepted)) < len(accepted):
         raise error_from_json(TooLarge.status, {"code": job.error_code, "message": job.error_message})
     known = await repeats.already_in(tx, dataset.id, [draft.fingerprint for draft in accepted]) if dataset else set()
     new = repeats.new_among(accepted, known)

@@ -19,6 +19,7 @@ from evalstore_api.core.database import Connection
 from evalstore_api.core.operation import Call
 from evalstore_api.datasets import artifacts, records
 from evalstore_api.datasets.locks import locked
+from evalstore_api.datasets.queries import datasets
 from evalstore_api.datasets.queries.datasets import Dataset
 from evalstore_api.datasets.queries.revisions import ARTIFACT_COLUMNS
 from evalstore_api.datasets.versions import Edits, checked_row
@@ -129,13 +130,20 @@ def note_repeats(job: GenerationState, reason: DropReason, count: int) -> None:
         )
 
 
-def fitting(
-    call: Call, job: GenerationState, dataset: Dataset | None, drafts: Sequence[StoredDraft], held: int = 0
+async def fitting(
+    call: Call,
+    tx: Connection,
+    job: GenerationState,
+    dataset: Dataset | None,
+    drafts: Sequence[StoredDraft],
+    held: int = 0,
 ) -> list[StoredDraft]:
-    """The drafts that the dataset has room for, beside `held` bytes of earlier drafts."""
+    """The drafts that the dataset and its project have room for, beside `held` bytes of earlier drafts."""
     settings = call.settings
     free_bytes = settings.dataset_artifact_max_total_bytes - held - (dataset.artifact_bytes if dataset else 0)
     free_rows = settings.dataset_max_examples - (dataset.example_count if dataset else 0)
+    has_files = any(draft.files for draft in drafts)
+    in_project = await datasets.room_in_project(tx, job.project) if has_files else None
     kept: list[StoredDraft] = []
     for draft in drafts:
         if len(kept) >= free_rows:
@@ -143,9 +151,15 @@ def fitting(
         elif draft.file_bytes > max(free_bytes, 0):
             refusal = artifacts.quota_reached(needed=draft.file_bytes, available=free_bytes)
             job.note_fault(refusal.code, refusal.message)
+        elif in_project is not None and draft.file_bytes > max(in_project - held, 0):
+            too_much = artifacts.project_quota_reached(
+                job.project, needed=draft.file_bytes, available=in_project - held
+            )
+            job.note_fault(too_much.code, too_much.message)
         else:
             kept.append(draft)
             free_bytes -= draft.file_bytes
+            held += draft.file_bytes
     job.count_dropped(DropReason.NO_ROOM, len(drafts) - len(kept))
     return kept
 
@@ -161,7 +175,7 @@ async def save(
     message: str | None = None,
 ) -> None:
     """Save the drafts as one version, which ends the job. With none to save, it fails and leaves no empty dataset."""
-    if drafts := fitting(call, job, dataset, drafts):
+    if drafts := await fitting(call, tx, job, dataset, drafts):
         dataset = dataset or await _create_dataset(call, tx, job)
         source = Source(kind="generated", agent=job.orchestrator.name, generation_id=job.id).model_dump_json()
         edits = Edits(call, tx, dataset)

@@ -47,7 +47,7 @@ async def screen(
     distinct = await repeats.without_near_duplicates(new, [*neighbours, *map(repeats.case_of, earlier)])
     progress.note_repeats(job, DropReason.NEAR_DUPLICATE, len(new) - len(distinct))
 
-    fitting = progress.fitting(call, job, dataset, distinct, held=job.file_bytes)
+    fitting = await progress.fitting(call, tx, job, dataset, distinct, held=job.file_bytes)
     job.count_dropped(DropReason.SURPLUS, len(fitting[wanted:]))
     return await drafts.with_free_keys(tx, job, dataset, fitting[:wanted], beside_waiting=True)
 

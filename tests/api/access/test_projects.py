@@ -315,3 +315,17 @@ async def test_a_generation_cannot_draft_from_another_projects_run(ours, theirs,
 
     assert await refusal(run["id"]) == await refusal(str(uuid4()))
     assert orchestrator.requests == []
+
+
+async def test_a_generation_whose_files_pass_the_projects_quota_ends_with_the_other_drafts(api, ours, agents):
+    data(await api.put(f"/projects/{ours.name}", json={"artifactBytesLimit": 5}))
+    file = {"filename": "notes.txt", "content": "ten bytes!"}
+    await agents(drafting(first={"input_file": file}), api=ours.admin, name="Orchestrator")
+
+    job = data(await ours.admin.post("/datasets/generate?wait=true", json={"numExamples": 3, "focus": "Sums"}))
+
+    assert (job["status"], job["created"], job["error"]["code"]) == (
+        "partial",
+        2,
+        "PROJECT_ARTIFACT_BYTES_LIMIT_REACHED",
+    )
