@@ -144,8 +144,8 @@ def word_diff(before: str, after: str) -> list[Stretch]:
 FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
     for function in (
-        ago, as_text, calls, clip, conversation, counted, days_from_now, dropped_text, field_text, fits_commas, indented,
-        label, number, percent, points, segment, size, transcript, word_diff,
+        ago, as_text, calls, clip, conversation, counted, days_from_now, dropped_text, field_text, fits_commas,
+        indented, label, number, percent, points, segment, size, transcript, word_diff,
     )
 }  # fmt: skip
 
