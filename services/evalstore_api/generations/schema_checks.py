@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from evalstore.errors import Invalid, SchemaViolated
+from evalstore.models.generations import DropReason
 from evalstore_api.core.operation import Call
 from evalstore_api.datasets import schemas
 from evalstore_api.datasets.queries.datasets import Dataset
-from evalstore_api.generations.queries import GenerationState, StoredDraft
+from evalstore_api.generations.queries.generations import GenerationState, StoredDraft
 
 
 async def passing(
@@ -19,8 +20,10 @@ async def passing(
         faults = await schemas.faults_of(call, dataset.schema, [draft.content.to_row() for draft in drafts])
     except Invalid as refusal:  # The schema is too slow, and the job must still end.
         job.note_fault(refusal.code, refusal.message)
+        job.count_dropped(DropReason.SCHEMA_VIOLATED, len(drafts))
         return []
     if faults:
+        job.count_dropped(DropReason.SCHEMA_VIOLATED, len(faults))
         job.note_fault(SchemaViolated.code, f"A draft was dropped: {schemas.in_words(faults[min(faults)][0])}")
     return [draft for position, draft in enumerate(drafts) if position not in faults]
 

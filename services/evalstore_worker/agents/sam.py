@@ -146,7 +146,8 @@ async def fetch_cards(origin: Origin) -> list[dict[str, Any]]:
 async def fetch_card(origin: Origin) -> AgentCard:
     card = await _own_card(origin)
     with a2a_messages.reading_a2a(origin.agent):
-        return ParseDict(_description_in(card), AgentCard(), ignore_unknown_fields=True)
+        with_tools = _description_in(card) | {"capabilities": card.get("capabilities") or {}}
+        return ParseDict(with_tools, AgentCard(), ignore_unknown_fields=True)
 
 
 def _description_in(card: dict[str, Any]) -> dict[str, Any]:
