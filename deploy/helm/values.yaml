@@ -45,6 +45,12 @@ settings: {}
 api:
   replicas: 2
   port: 3000
+  # To sign in with an OIDC provider, give these:
+  #   EVAL_OIDC_ISSUER: https://login.example.com
+  #   EVAL_OIDC_AUDIENCE: evalstore
+  #   EVAL_OIDC_CLIENT_ID: evalstore-web
+  #   EVAL_OIDC_CLIENT_SECRET: {secret: evalstore-oidc, key: clientSecret}
+  #   EVAL_OIDC_REDIRECT_URL: https://evals.example.com/sign-in/callback
   settings: {}
   resources:
     requests: {cpu: 500m, memory: 512Mi, ephemeral-storage: 10Gi}

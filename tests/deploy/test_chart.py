@@ -168,6 +168,7 @@ def test_listed_peers_and_rules_replace_the_open_ones(everything):
         ({"settings": {"EVAL_AGENT_KEY_A": "a"}}, "Use secrets.agentKeys"),
         ({"settings": {"AWS_SESSION_TOKEN": "a"}}, "Give it under artifacts.settings"),
         ({"worker": {"settings": {"PGPASSWORD": "a"}}}, "Give it under api.settings"),
+        ({"settings": {"EVAL_OIDC_CLIENT_SECRET": "a"}}, "Give it under api.settings"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

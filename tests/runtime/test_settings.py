@@ -18,6 +18,9 @@ SOUND = {
     "EVAL_DATA_BUCKET_NAME": "data",
     "EVAL_OIDC_ISSUER": "https://id.example",
     "EVAL_OIDC_AUDIENCE": "evalstore",
+    "EVAL_OIDC_CLIENT_ID": "web",
+    "EVAL_OIDC_CLIENT_SECRET": "SECRET",
+    "EVAL_OIDC_REDIRECT_URL": "https://evals.example/sign-in/callback",
     "OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:4318",
 }
 
@@ -47,6 +50,10 @@ def sound_environment(monkeypatch):
         (ApiSettings, "EVAL_OIDC_AUDIENCE", ""),
         (ApiSettings, "EVAL_OIDC_ROLES", "SECRET=admin"),
         (ApiSettings, "EVAL_OIDC_ROLES", '{"SECRET": "owner"}'),
+        (ApiSettings, "EVAL_OIDC_CLIENT_ID", ""),
+        (ApiSettings, "EVAL_OIDC_REDIRECT_URL", ""),
+        (ApiSettings, "EVAL_OIDC_REDIRECT_URL", "https://evals.example"),
+        (ApiSettings, "EVAL_OIDC_REDIRECT_URL", "http://evals.example/sign-in/callback"),
         (ArtifactSettings, "EVAL_DATA_BUCKET_NAME", "s3://data"),
         (ArtifactSettings, "EVAL_S3_ENDPOINT_URL", "http://"),
         (WorkerSettings, "EVAL_AMQP_URL", "amqp://user:SECRET#more@host/"),

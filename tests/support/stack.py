@@ -70,7 +70,7 @@ class Stack:
 
     @asynccontextmanager
     async def as_role(self, role):
-        token = data(await self.api.post("/tokens", json={"name": f"a {role}", "role": role}), 201)["token"]
+        token = data(await self.api.post("/tokens", json={"name": unique(f"a {role}"), "role": role}), 201)["token"]
         async with Api(self.url, token) as api:
             api.token = token
             yield api

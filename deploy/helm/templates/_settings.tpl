@@ -21,7 +21,7 @@
 {{- with ternary "secrets.agentKeys" (get $valueFor $name) (hasPrefix "EVAL_AGENT_KEY_" $name) -}}
   {{- fail (printf "%s cannot be given under `settings`. Use %s." $name .) -}}
 {{- end -}}
-{{- range $prefix, $owner := dict "AWS_" "artifacts" "PG" "api" -}}
+{{- range $prefix, $owner := dict "AWS_" "artifacts" "PG" "api" "EVAL_OIDC_CLIENT_SECRET" "api" -}}
   {{- if and (hasPrefix $prefix $name) (ne (last $) $owner) -}}
     {{- fail (printf "%s is for one process only. Give it under %s.settings." $name $owner) -}}
   {{- end -}}

@@ -16,19 +16,20 @@ from evalstore_api.core.operation import Caller, Services
 from evalstore_api.core.settings import ApiSettings
 
 ADMIN = Caller("admin", "admin", Role.ADMIN)
+SERVER_NAME = "evalstore"
+"""Who history says wrote the bundled datasets."""
 
 NAME_PREFIX = "oidc:"
 """People choose their own usernames, and in history none may pass for the admin token or a stored one."""
 
 # For a token that is fresh from a provider whose clock is ahead. Expiry is checked without it.
-_CLOCK_SKEW_SECONDS = 60
+CLOCK_SKEW_SECONDS = 60
 _NAME_CLAIMS = ("preferred_username", "email", "sub")
 _SPACE_SEPARATED_CLAIMS = ("scope", "scp")
 _GRANT = re.compile(rf"(?:([\w-]{{1,63}}):)?({'|'.join(Role)})", re.ASCII)
 _FAULTS: dict[type[Exception], str] = {
     jwt.ExpiredSignatureError: "has expired",
     jwt.ImmatureSignatureError: "is not valid yet",
-    jwt.InvalidAudienceError: "is for another audience than EVAL_OIDC_AUDIENCE",
     jwt.InvalidIssuerError: "is from another issuer than EVAL_OIDC_ISSUER",
     jwt.InvalidSignatureError: "is not signed with a key that the identity provider publishes",
     jwt.MissingRequiredClaimError: "lacks one of the claims iss, aud, sub and exp",
@@ -55,7 +56,11 @@ async def authenticate(services: Services, token: str | None, *, grace_seconds: 
     secret_hash = hash_secret(token)
     # A JWT has three parts with dots between them, and a stored token has no dot.
     if services.provider and token.count(".") == 2 and not _is_admin(services, secret_hash):
-        return await _verify_jwt(services.provider, services.settings, token, grace_seconds=grace_seconds)
+        settings = services.settings
+        claims = await verify_jwt(
+            services.provider, settings, token, audience=settings.oidc_audience, grace_seconds=grace_seconds
+        )
+        return caller_of(claims, settings)
     return await holder_of(services, secret_hash)
 
 
@@ -74,8 +79,10 @@ def _is_admin(services: Services, secret_hash: bytes) -> bool:
     return hmac.compare_digest(secret_hash, hash_secret(services.settings.admin_token.strip()))
 
 
-async def _verify_jwt(provider: Provider, settings: ApiSettings, token: str, *, grace_seconds: float = 0) -> Caller:
-    """The caller of a JWT that the OIDC provider signed."""
+async def verify_jwt(
+    provider: Provider, settings: ApiSettings, token: str, *, audience: str | None, grace_seconds: float = 0
+) -> dict[str, Any]:
+    """The claims of a JWT that the OIDC provider signed."""
     try:
         unverified = jwt.decode_complete(token, options={"verify_signature": False})
         # First, so that another issuer's token is no reason to ask ours for keys.
@@ -83,19 +90,33 @@ async def _verify_jwt(provider: Provider, settings: ApiSettings, token: str, *, 
             raise jwt.InvalidIssuerError
         header = unverified["header"]
         keys = [key for key in await provider.keys_for(header.get("kid")) if header.get("alg") in key.algorithms]
-        claims = _verified_claims(token, keys, settings, grace_seconds)
-        if (expires_at := float(claims["exp"])) + grace_seconds <= time.time():
+        claims = _verified_claims(token, keys, settings, audience, grace_seconds)
+        if float(claims["exp"]) + grace_seconds <= time.time():
             raise jwt.ExpiredSignatureError
+    except jwt.InvalidAudienceError:
+        setting = "EVAL_OIDC_AUDIENCE" if audience == settings.oidc_audience else "EVAL_OIDC_CLIENT_ID"
+        raise Unauthorized(f"The token is for another audience than {setting}.") from None
     except (jwt.PyJWTError, ValueError, TypeError, OverflowError) as error:
         raise Unauthorized(f"The token {_FAULTS.get(type(error), 'is not a valid JWT')}.") from None
+    return claims
+
+
+def caller_of(claims: dict[str, Any], settings: ApiSettings) -> Caller:
+    """Who the provider's verified claims stand for, whether they came as a bearer token or by a sign-in."""
     # The same for all of a subject's tokens, so that a write can be repeated under a renewed one.
     subject = hashlib.sha256(f"{claims['iss']} {claims['sub']}".encode(errors="surrogatepass")).hexdigest()
     name = NAME_PREFIX + _name(claims)
-    roles = _roles(claims, settings)
+    roles, expires_at = _roles(claims, settings), float(claims["exp"])
     return Caller(f"oidc {subject}", name[: settings.name_max_length], roles.pop("", None), expires_at, roles)
 
 
-def _verified_claims(token: str, keys: list[Key], settings: ApiSettings, grace_seconds: float) -> dict[str, Any]:
+def role_claim(claims: dict[str, Any], settings: ApiSettings) -> object:
+    return _claim(claims, settings.oidc_role_claim)
+
+
+def _verified_claims(
+    token: str, keys: list[Key], settings: ApiSettings, audience: str | None, grace_seconds: float
+) -> dict[str, Any]:
     for key in keys:
         try:
             claims = jwt.decode(
@@ -104,8 +125,8 @@ def _verified_claims(token: str, keys: list[Key], settings: ApiSettings, grace_s
                 key.algorithms,
                 options={"require": ["iss", "aud", "sub", "exp"], "enforce_minimum_key_length": True},
                 issuer=settings.oidc_issuer,
-                audience=settings.oidc_audience,
-                leeway=_CLOCK_SKEW_SECONDS + grace_seconds,
+                audience=audience,
+                leeway=CLOCK_SKEW_SECONDS + grace_seconds,
             )
         except jwt.InvalidSignatureError:  # A token that names no key is tried with each.
             continue
@@ -126,7 +147,7 @@ def _roles(claims: dict[str, Any], settings: ApiSettings) -> dict[str, Role]:
     With a mapping, only the names in it count: a group that happens to be called admin gives nothing.
     """
     path, roles = settings.oidc_role_claim, dict[str, Role]()
-    value = _claim(claims, path)
+    value = role_claim(claims, settings)
     if isinstance(value, str):
         value = value.split() if path in _SPACE_SEPARATED_CLAIMS else [value]
     for name in (name for name in value if isinstance(name, str)) if isinstance(value, list) else ():

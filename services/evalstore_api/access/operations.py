@@ -12,8 +12,8 @@ from evalstore.models.base import DEFAULT_PROJECT, Page, PageRequest
 from evalstore.models.projects import AuditEntry, ListAudit, ListInProject, Project, ProjectRequest, SaveProject
 from evalstore.models.tokens import CreateToken, DeleteToken, NewToken, Role, Token
 from evalstore_api.access import queries
-from evalstore_api.access.authentication import NAME_PREFIX, hash_secret
-from evalstore_api.core import audit
+from evalstore_api.access.authentication import ADMIN, NAME_PREFIX, SERVER_NAME, hash_secret
+from evalstore_api.core import audit, names
 from evalstore_api.core.database import Connection
 from evalstore_api.core.operation import Call, operation
 from evalstore_api.core.paging import Name, window_of
@@ -35,13 +35,14 @@ async def list_tokens(call: Call, request: ListInProject) -> Page[Token]:
 async def create_token(call: Call, request: CreateToken) -> NewToken:
     """Create a token. Only its hash is stored."""
     require_short("name", request.name, call.settings)
-    if request.name.startswith(NAME_PREFIX):
-        raise invalid("name", f"must not start with {NAME_PREFIX!r}, which marks an identity provider's callers")
+    _refuse_reserved(request.name)
     if request.expires_at and not datetime.now(UTC) < request.expires_at < _LATEST_EXPIRY:
         raise invalid("expiresAt", "must be in the future, and before the year 9000")
     secret = f"evs_{secrets.token_urlsafe(32)}"
     async with call.transaction() as tx:
-        token = await queries.insert_token(tx, request, call.listed_project(request.project), hash_secret(secret))
+        project = call.listed_project(request.project)
+        await queries.claim_token_name(tx, project, request.name)
+        token = await queries.insert_token(tx, request, project, hash_secret(secret))
         await call.remember(tx, NewToken(**dict(token), token=None))
     return NewToken(**dict(token), token=secret)
 
@@ -69,8 +70,9 @@ async def create_project(call: Call, request: SaveProject) -> Project:
     """Create a project."""
     async with call.transaction() as tx:
         if not await queries.insert_project(tx, request.name, request.artifact_bytes_limit):
+            taken = await queries.project_like(tx, request.name) or request.name
             raise NameTaken(
-                f"A project named {request.name!r} already exists, perhaps in another case, or with - for _."
+                f"A project named {taken!r} already exists. Choose a name that differs in more than case, - and _."
             )
         return await _saved(call, tx, request.name)
 
@@ -105,6 +107,17 @@ async def list_audit(call: Call, request: ListAudit) -> Page[AuditEntry]:
     async with call.connection() as connection:
         entries, count = await audit.page(connection, call.listed_project(request.project), request, window)
     return window.page(entries, count, lambda entry: entry.id)
+
+
+def _refuse_reserved(name: str) -> None:
+    """In history and the audit log, no stored token may pass for a caller that is not one, in any case."""
+    spellings = [names.skeleton(name), names.skeleton(name.lower()), names.skeleton(name.upper())]
+    for reserved in (ADMIN.name, SERVER_NAME):
+        if names.skeleton(reserved) in spellings or names.skeleton(reserved.upper()) in spellings:
+            raise NameTaken(f"History and the audit log use the name {reserved!r} already. Choose another name.")
+    prefixes = (names.skeleton(NAME_PREFIX), names.skeleton(NAME_PREFIX.upper()))
+    if any(spelling.startswith(prefixes) for spelling in spellings):
+        raise invalid("name", f"must not start with {NAME_PREFIX!r}, which marks an identity provider's callers")
 
 
 async def _saved(call: Call, tx: Connection, name: str) -> Project:

@@ -9,6 +9,7 @@ from asyncpg import Record
 from evalstore.models.tokens import CreateToken, Role, Token
 from evalstore_api.core.database import Connection
 from evalstore_api.core.ids import new_id
+from evalstore_api.core.names import claim
 from evalstore_api.core.operation import Caller
 from evalstore_api.core.paging import Window
 
@@ -27,6 +28,12 @@ async def page_of_tokens(connection: Connection, project: str | None, window: Wi
         window.size + 1,
     )
     return [Token(**row) for row in rows], count
+
+
+async def claim_token_name(tx: Connection, project: str | None, name: str) -> None:
+    """A token with no project acts in all of them, so its name is taken in each."""
+    rivals = "select name from tokens where $1::text is null or project is null or project = $1"
+    await claim(tx, "a token", name, rivals, project)
 
 
 async def insert_token(tx: Connection, request: CreateToken, project: str | None, secret_hash: bytes) -> Token:
@@ -116,6 +123,13 @@ async def project_names(connection: Connection, among: list[str] | None) -> list
 async def insert_project(tx: Connection, name: str, limit: int | None) -> bool:
     query = "insert into projects values ($1, $2) on conflict do nothing returning true"
     return bool(await tx.fetchval(query, name, limit))
+
+
+async def project_like(connection: Connection, name: str) -> str | None:
+    """The name of the project that keeps `name` from being used."""
+    query = "select name from projects where upper(replace(name, '-', '_')) = $1"
+    found: str | None = await connection.fetchval(query, name.upper().replace("-", "_"))
+    return found
 
 
 async def set_project_limit(tx: Connection, name: str, limit: int | None) -> bool:

@@ -4,15 +4,16 @@ import logging
 
 from aio_pika.abc import AbstractChannel, AbstractIncomingMessage
 
+from evalstore._internal.url_keys import HIDDEN, keys_in, with_keys_hidden
 from evalstore.errors import EvalstoreError, Forbidden, NotFound, TooLarge
-from evalstore.models.agents import Agent, AgentRequest, RegisterAgent, Skill, key_prefix_of
-from evalstore.models.base import Page
+from evalstore.models.agents import KEY_ADVICE, Agent, AgentRequest, RegisterAgent, Skill, key_prefix_of
+from evalstore.models.base import DEFAULT_PROJECT, Page
 from evalstore.models.projects import ListInProject
 from evalstore.models.tokens import Role
 from evalstore_api.agents import queries
 from evalstore_api.core.operation import Call, Services, operation
 from evalstore_api.core.paging import Name, window_of
-from evalstore_api.core.validation import parse_fields, require_short, validate
+from evalstore_api.core.validation import invalid, parse_fields, require_short, validate
 from evalstore_runtime.amqp.mesh import AGENTS_EXCHANGE, a2a_topic
 
 # A worker's task may hold two agents' registrations, and must fit in one message.
@@ -30,7 +31,7 @@ async def list_agents(call: Call, request: ListInProject) -> Page[Agent]:
     window = window_of(request, Name)
     async with call.connection() as connection:
         agents, count = await queries.page(connection, call.project, window)
-    return window.page(agents, count, lambda agent: agent.name)
+    return window.page([_shown(agent) for agent in agents], count, lambda agent: agent.name)
 
 
 @operation("agents.get", "GET /agents/{name}", role=Role.READER)
@@ -38,7 +39,7 @@ async def get_agent(call: Call, request: AgentRequest) -> Agent:
     """Read an agent."""
     async with call.connection() as connection:
         if agent := await queries.find(connection, call.project, request.name):
-            return agent
+            return _shown(agent)
     raise _not_found(request)
 
 
@@ -49,9 +50,13 @@ async def register_agent(call: Call, request: RegisterAgent) -> Agent:
     if len(request.model_dump_json().encode()) > _MAX_SPEC_BYTES:
         raise TooLarge(f"A registration may have at most {_MAX_SPEC_BYTES:,} bytes. Shorten its instructions.")
     async with call.transaction() as tx:
+        stored = await queries.find(tx, call.project, request.name)
+        request = _with_stored_keys(request, stored)
         if call.caller.role is not Role.ADMIN:
-            _require_own_means(call.project, request, await queries.find(tx, call.project, request.name))
-        agent = await queries.register(tx, call.project, request.name, request)
+            _require_own_means(call.project, request, stored)
+        if stored is None:
+            await queries.claim_name(tx, call.project, request.name)
+        agent = _shown(await queries.register(tx, call.project, request.name, request))
         await call.remember(tx, agent)
     return agent
 
@@ -71,8 +76,10 @@ async def discover_agents(services: Services, channel: AbstractChannel) -> None:
     async def receive(message: AbstractIncomingMessage) -> None:
         try:
             agent = _agent_of(services, message.body)
-            async with services.database.connection() as connection:
-                await queries.note_announced(connection, agent.name, agent, most=_MOST_AGENTS)
+            async with services.database.transaction() as tx:
+                if not await queries.find(tx, DEFAULT_PROJECT, agent.name):
+                    await queries.claim_name(tx, DEFAULT_PROJECT, agent.name)
+                await queries.note_announced(tx, agent.name, agent, most=_MOST_AGENTS)
         except EvalstoreError as error:  # Agents announce themselves again and again, so none is retried.
             log.warning("agent card ignored", extra={"code": error.code})
         finally:
@@ -82,6 +89,20 @@ async def discover_agents(services: Services, channel: AbstractChannel) -> None:
     queue = await channel.declare_queue(exclusive=True, arguments={"x-max-length": _MOST_AGENTS})
     await queue.bind(AGENTS_EXCHANGE, a2a_topic(services.settings.mesh_namespace, "discovery.agentcards"))
     await queue.consume(receive)
+
+
+def _shown(agent: Agent) -> Agent:
+    """Version 0.1.0 stored URLs that hold keys."""
+    return agent.model_copy(update={"url": agent.url and with_keys_hidden(agent.url)})
+
+
+def _with_stored_keys(wanted: RegisterAgent, stored: Agent | None) -> RegisterAgent:
+    """A URL that is sent back as it was shown keeps its keys. They never go to another URL."""
+    if not keys_in(wanted.url):
+        return wanted
+    if stored and wanted.url == _shown(stored).url:
+        return wanted.model_copy(update={"url": stored.url})
+    raise invalid("url", f"has {HIDDEN} in place of a key, which only this agent's unchanged url may. {KEY_ADVICE}")
 
 
 def _require_own_means(project: str, wanted: RegisterAgent, stored: Agent | None) -> None:

@@ -5,6 +5,7 @@ from asyncpg import Record
 from evalstore._internal import exact_json
 from evalstore.errors import AgentNotFound
 from evalstore.models.agents import Agent, AgentSpec
+from evalstore_api.core import names
 from evalstore_api.core.database import Connection
 from evalstore_api.core.paging import Window
 
@@ -34,6 +35,12 @@ async def page(connection: Connection, project: str, window: Window[str]) -> tup
         window.size + 1,
     )
     return [_agent(row) for row in rows], count
+
+
+async def claim_name(tx: Connection, project: str, name: str) -> None:
+    """For an agent that is not stored yet."""
+    rivals = "select name from agents where project = $1 and name <> $2"
+    await names.claim(tx, "an agent", name, rivals, project, name, scope=project)
 
 
 async def register(tx: Connection, project: str, name: str, spec: AgentSpec) -> Agent:

@@ -1,4 +1,4 @@
-"""An OIDC provider's signing keys. One background job fetches them, so no caller decides how often it is asked."""
+"""An OIDC provider's keys and endpoints. A background job fetches them, so no caller decides how often it is asked."""
 
 import asyncio
 import contextlib
@@ -36,8 +36,8 @@ class Key(NamedTuple):
     algorithms: tuple[str, ...]
 
 
-class _BadAnswer(Exception):
-    pass
+class BadAnswer(Exception):
+    """Its text is safe to log."""
 
 
 class Provider:
@@ -48,6 +48,8 @@ class Provider:
         self._waiting = 0
         self._wanted, self._next_fetch = asyncio.Event(), asyncio.Event()
         self._outages = OutageLog("identity provider", settings="EVAL_OIDC_ISSUER")
+        self.discovery: dict[str, Any] = {}
+        """What it last published about itself."""
         self.fault: str | None = None
         """Why the last fetch failed."""
 
@@ -58,20 +60,19 @@ class Provider:
         """Empty only if the provider, asked after this call began, has no such key."""
         if keys := self._matching(key_id):
             return keys
-        if not self.fault and self._waiting < _MOST_WAITING:
-            self._waiting += 1
-            self._wanted.set()
-            try:
-                await self._next_fetch.wait()
-            finally:
-                self._waiting -= 1
-            if not self.fault:
-                return self._matching(key_id)
+        if await self._ask():
+            return self._matching(key_id)
         raise Unavailable("The identity provider cannot be asked for this token's key just now. Try again shortly.")
 
-    async def keep_fresh(self) -> None:
+    async def answers_now(self) -> bool:
+        return time.monotonic() - self._fetched_at < _LEAST_PAUSE or await self._ask()
+
+    def http_session(self) -> aiohttp.ClientSession:
         # A proxy from the environment has a loopback of its own.
-        async with aiohttp.ClientSession(timeout=_TIMEOUT, trust_env=self._issuer.startswith("https:")) as http:
+        return aiohttp.ClientSession(timeout=_TIMEOUT, trust_env=self._issuer.startswith("https:"))
+
+    async def keep_fresh(self) -> None:
+        async with self.http_session() as http:
             while True:
                 fetch, self._next_fetch = self._next_fetch, asyncio.Event()
                 self._wanted.clear()
@@ -80,27 +81,39 @@ class Provider:
                 await asyncio.sleep(_LEAST_PAUSE)
                 await wait_at_most(self._wanted, 0 if self.fault else _REFRESH_SECONDS)
 
+    async def _ask(self) -> bool:
+        """Wait for a fetch that begins after this call, and say whether it succeeded."""
+        if self.fault or self._waiting >= _MOST_WAITING:
+            return False
+        self._waiting += 1
+        self._wanted.set()
+        try:
+            await self._next_fetch.wait()
+        finally:
+            self._waiting -= 1
+        return not self.fault
+
     def _matching(self, key_id: str | None) -> list[Key]:
         is_trusted = time.monotonic() - self._fetched_at < _TRUSTED_SECONDS
         return [key for key in self._keys if is_trusted and key_id in (None, key.id)]
 
     async def _refresh(self, http: aiohttp.ClientSession) -> None:
         try:
-            self._keys = await _fetch_keys(http, self._issuer)
+            discovery = await _get(http, self._issuer.rstrip("/") + "/.well-known/openid-configuration")
+            self._keys, self.discovery = await _fetch_keys(http, self._issuer, discovery), discovery
             self._fetched_at, self.fault = time.monotonic(), None
             self._outages.answered()
         except Exception as error:
-            fault = str(error) if isinstance(error, _BadAnswer) else f"it gave no usable answer ({describe(error)})"
+            fault = str(error) if isinstance(error, BadAnswer) else f"it gave no usable answer ({describe(error)})"
             self._outages.failed(fault)
             self.fault = fault
 
 
-async def _fetch_keys(http: aiohttp.ClientSession, issuer: str) -> list[Key]:
-    discovery = await _get(http, issuer.rstrip("/") + "/.well-known/openid-configuration")
+async def _fetch_keys(http: aiohttp.ClientSession, issuer: str, discovery: dict[str, Any]) -> list[Key]:
     if discovery["issuer"] != issuer:
-        raise _BadAnswer(f"it calls itself {discovery['issuer']!r}, and EVAL_OIDC_ISSUER must be exactly that")
+        raise BadAnswer(f"it calls itself {discovery['issuer']!r}, and EVAL_OIDC_ISSUER must be exactly that")
     if not is_tamperproof(discovery["jwks_uri"]):
-        raise _BadAnswer("its jwks_uri does not start with https://")
+        raise BadAnswer("its jwks_uri does not start with https://")
     keys = []
     for published in (await _get(http, discovery["jwks_uri"]))["keys"]:
         family = _ALGORITHMS.get(published.get("kty"), ())
@@ -109,17 +122,23 @@ async def _fetch_keys(http: aiohttp.ClientSession, issuer: str) -> list[Key]:
             with contextlib.suppress(jwt.PyJWTError):  # One key of an unknown kind must not spoil the others.
                 keys.append(Key(published.get("kid"), jwt.PyJWK(published).key, algorithms))
     if not keys:
-        raise _BadAnswer("it publishes no RSA, EC or EdDSA signing key")
+        raise BadAnswer("it publishes no RSA, EC or EdDSA signing key")
     return keys
 
 
-async def _get(http: aiohttp.ClientSession, url: str) -> Any:
+async def _get(http: aiohttp.ClientSession, url: str) -> dict[str, Any]:
     async with http.get(url, allow_redirects=False) as response:
-        if response.status != 200:
-            raise _BadAnswer(f"it answered {response.status} at {response.url.path}")
-        document = bytearray()
-        async for chunk in response.content.iter_any():
-            document += chunk
-            if len(document) > _MAX_DOCUMENT_BYTES:
-                raise _BadAnswer(f"it sent more than {_MAX_DOCUMENT_BYTES:,} bytes at {response.url.path}")
-    return json.loads(document)
+        return await read_json(response)
+
+
+async def read_json(response: aiohttp.ClientResponse, statuses: tuple[int, ...] = (200,)) -> dict[str, Any]:
+    if response.status not in statuses:
+        raise BadAnswer(f"it answered {response.status} at {response.url.path}")
+    document = bytearray()
+    async for chunk in response.content.iter_any():
+        document += chunk
+        if len(document) > _MAX_DOCUMENT_BYTES:
+            raise BadAnswer(f"it sent more than {_MAX_DOCUMENT_BYTES:,} bytes at {response.url.path}")
+    if not isinstance(fields := json.loads(document), dict):
+        raise BadAnswer(f"it sent no JSON object at {response.url.path}")
+    return fields

@@ -15,6 +15,7 @@ from evalstore.models.tokens import Role
 from evalstore_runtime.settings import AmqpUrl, BucketName, HttpUrl, ProcessSettings, url_with_scheme
 
 LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
+CALLBACK_PATH = "/sign-in/callback"
 
 _LEAST_ADMIN_TOKEN_LENGTH = 16
 _TLS_FILE_OPTIONS = ("sslrootcert", "sslcert", "sslkey", "sslcrl")
@@ -42,6 +43,11 @@ class ApiSettings(ProcessSettings, Limits):
     oidc_audience: NonBlank | None = None
     oidc_role_claim: NonBlank = "roles"
     oidc_roles: Annotated[dict[str, _Grants] | None, NoDecode] = None
+    oidc_client_id: NonBlank | None = None
+    oidc_client_secret: NonBlank | None = Field(None, repr=False)
+    oidc_redirect_url: HttpUrl | None = None
+    oidc_scopes: str = "openid profile email"
+    oidc_session_lifetime: float | None = Field(None, gt=0, le=14 * 86_400)
 
     max_requests: PositiveInt = 1024
     max_slow_requests: PositiveInt = 256
@@ -87,6 +93,15 @@ class ApiSettings(ProcessSettings, Limits):
         except ValueError:
             raise ValueError('must be a JSON object of names and their roles, such as {"ml-team": "editor"}') from None
 
+    @field_validator("oidc_redirect_url")
+    @classmethod
+    def _require_our_callback(cls, url: str | None) -> str | None:
+        if url and url != f"{urlsplit(url).scheme}://{urlsplit(url).netloc}{CALLBACK_PATH}":
+            raise ValueError(f"must be the address at which browsers reach evalstore, followed by {CALLBACK_PATH}")
+        if url and not is_tamperproof(url):
+            raise ValueError("must start with https://, unless it is on loopback")
+        return url
+
     @model_validator(mode="after")
     def _keep_no_auth_local(self) -> Self:
         if self.no_auth and self.host not in LOOPBACK_HOSTS:
@@ -111,4 +126,13 @@ class ApiSettings(ProcessSettings, Limits):
             raise ValueError("EVAL_OIDC_ISSUER needs EVAL_OIDC_AUDIENCE, or any other service's tokens would do here")
         elif not is_tamperproof(self.oidc_issuer):
             raise ValueError("EVAL_OIDC_ISSUER must start with https://, since its keys decide who may call")
+        return self
+
+    @model_validator(mode="after")
+    def _require_a_whole_client(self) -> Self:
+        is_wanted = self.oidc_client_id or self.oidc_client_secret or self.oidc_redirect_url
+        if is_wanted and not (self.oidc_issuer and self.oidc_client_id and self.oidc_redirect_url):
+            raise ValueError(
+                "signing in at a provider needs EVAL_OIDC_ISSUER, EVAL_OIDC_CLIENT_ID and EVAL_OIDC_REDIRECT_URL"
+            )
         return self

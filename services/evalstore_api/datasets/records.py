@@ -1,5 +1,6 @@
 """Creating and editing a dataset inside a transaction, for whichever operation needs to."""
 
+from evalstore.errors import NameTaken
 from evalstore.models.datasets import CreateDataset, DatasetInfo
 from evalstore.models.events import DatasetChanged, DatasetCreated, DatasetDeleted
 from evalstore_api.core.database import Connection
@@ -10,8 +11,17 @@ from evalstore_api.datasets.queries.datasets import Dataset
 
 
 async def create(call: Call, tx: Connection, request: CreateDataset) -> Dataset | None:
-    """The new dataset, or None if its name is taken."""
+    """The new dataset, or None if one has this very name. A name that only looks like another's is refused."""
     _check_lengths(call, request)
+    if await datasets.named(tx, call.project, request.name):
+        return None
+    try:
+        await datasets.claim_name(tx, call.project, request.name)
+    except NameTaken:
+        # Another request may have created it while we waited for the name.
+        if await datasets.named(tx, call.project, request.name):
+            return None
+        raise
     if dataset := await datasets.insert(tx, call.project, request, call.caller.name):
         await announce(call, tx, DatasetCreated, dataset)
     return dataset
@@ -21,8 +31,8 @@ async def edit(call: Call, tx: Connection, dataset: Dataset, edited: Dataset) ->
     if edited == dataset:
         return dataset
     _check_lengths(call, edited)
-    if edited.name != dataset.name and await datasets.named(tx, dataset.project, edited.name):
-        raise datasets.name_taken(edited.name)
+    if edited.name != dataset.name:
+        await datasets.claim_name(tx, dataset.project, edited.name, renamed=dataset.id)
     await announce(call, tx, DatasetChanged, edited)
     return await datasets.update(tx, edited)
 

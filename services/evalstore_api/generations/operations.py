@@ -79,8 +79,8 @@ async def start_generation(call: Call, request: GenerateExamples) -> Generation:
             require_room(call, dataset, Counts(added=request.num_examples))
         else:
             tx = await stack.enter_async_context(call.transaction())
-            if request.name and await datasets.named(tx, call.project, request.name):
-                raise datasets.name_taken(request.name)
+            if request.name:
+                await datasets.claim_name(tx, call.project, request.name)
         job = await _new_job(call, tx, request)
         await progress.advance(call, tx, job, dataset)
         await queries.save(tx, job)

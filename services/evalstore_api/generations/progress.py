@@ -8,7 +8,7 @@ from uuid import UUID
 
 from prometheus_client import Counter
 
-from evalstore.errors import NotFound, TooLarge
+from evalstore.errors import NameTaken, NotFound, TooLarge
 from evalstore.models.datasets import CreateDataset
 from evalstore.models.events import GenerationDrafted, GenerationFinished
 from evalstore.models.examples import Source
@@ -199,5 +199,6 @@ async def _create_dataset(call: Call, tx: Connection, job: GenerationState) -> D
         request = CreateDataset(
             name=name[: call.settings.name_max_length - len(suffix)] + suffix, description=job.description
         )
-        if dataset := await records.create(call, tx, request):
-            return dataset
+        with suppress(NameTaken):
+            if dataset := await records.create(call, tx, request):
+                return dataset

@@ -14,6 +14,7 @@ from evalstore.models.datasets import CreateDataset
 from evalstore.models.events import DatasetCreated
 from evalstore.models.examples import NewExample, Source
 from evalstore.models.tokens import Role
+from evalstore_api.access.authentication import SERVER_NAME
 from evalstore_api.core.database import Connection
 from evalstore_api.core.operation import Call, Caller, Services
 from evalstore_api.datasets import records
@@ -22,7 +23,7 @@ from evalstore_api.datasets.queries.datasets import Dataset
 from evalstore_api.datasets.versions import Edits
 from evalstore_api.golden import queries
 
-_AUTHOR = Caller("evalstore", "evalstore", Role.ADMIN)
+_AUTHOR = Caller(SERVER_NAME, SERVER_NAME, Role.ADMIN)
 _RELEASE = f"evalstore {version('evalstore')}"
 
 

@@ -30,6 +30,7 @@ from a2a.utils.constants import TransportProtocol
 from a2a.utils.errors import A2AError
 from yarl import URL
 
+from evalstore._internal.url_keys import HIDDEN
 from evalstore.models.agents import Agent
 from evalstore_worker.agents import a2a_messages
 from evalstore_worker.agents.a2a_messages import MALFORMED
@@ -261,6 +262,7 @@ def _at_origin(origin: Origin, base: str, named: URL) -> URL:
     Cards often name the address that the agent binds (0.0.0.0, or a port behind a proxy).
     """
     if origin.holds(named):
-        return named
+        # A key in the registered URL has been removed from the card, as from every reply.
+        return at_path(origin.url, named.raw_path) if HIDDEN in named.query_string else named
     path = named.raw_path or "/"
     return at_path(origin.url, path if f"{path}/".startswith(f"{base}/") else base + path)

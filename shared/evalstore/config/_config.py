@@ -17,7 +17,7 @@ from evalstore.config._folder import YAML_SUFFIXES, Folder, yaml_files
 from evalstore.config._tables import Table
 from evalstore.errors import Problem
 from evalstore.formats._folder import real
-from evalstore.models.agents import AgentSpec, Skill
+from evalstore.models.agents import AgentSpec, NewAgentSpec, Skill
 from evalstore.models.base import NonBlank, Request, is_blank
 from evalstore.models.imports import ReadOptions
 
@@ -218,10 +218,6 @@ class _CommonFields(Request):
     spec: dict[str, Any] = Field(default_factory=dict)
 
 
-class _StrictAgentSpec(AgentSpec, Request):
-    pass
-
-
 def _read_dataset(document: Document, variables: Variables) -> DatasetConfig:
     header = document.validated(_CommonFields, document.substituted(document.fields, variables))
     # "Leave keyField empty" is naturally written with nothing after the colon.
@@ -247,7 +243,7 @@ def _read_agent(document: Document, variables: Variables) -> AgentConfig:
     if header.description is not None and "description" in header.spec:
         raise document.place("spec", "description").fault("description is given both here and above spec.")
     defaults = {"protocol": "a2a" if has_address else "mesh", "description": header.description}
-    spec = document.validated(_StrictAgentSpec, defaults | header.spec, ("spec",))
+    spec = document.validated(NewAgentSpec, defaults | header.spec, ("spec",))
     return AgentConfig(document, header.name, spec, has_address)
 
 

@@ -6,11 +6,16 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
+from evalstore._internal import url_keys
 from evalstore.models.base import DEFAULT_PROJECT, InProject, Model, NonBlank, Request
 
 KEY_VARIABLE_PREFIX = "EVAL_AGENT_KEY_"
 KEY_IN_HEADER = re.compile(rf"(?:\$\{{?)?({KEY_VARIABLE_PREFIX}\w+)\}}?")
 """In a header's value, the name of a variable stands for the key that it holds. It may be written as in a shell."""
+KEY_ADVICE = (
+    f"Put the key in a variable of the worker, such as {KEY_VARIABLE_PREFIX}NAME, and name that in keyEnv for a bearer "
+    f'token, or in headers: {{"api-key": "{KEY_VARIABLE_PREFIX}NAME"}}'
+)
 
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _SECRET_HEADER = re.compile(r"authorization|cookie|secret|password|(?:key|token|auth)$", re.IGNORECASE)
@@ -100,7 +105,7 @@ class AgentSpec(Model):
         if address.scheme not in ("http", "https") or not address.hostname or address.port == 0:
             raise ValueError(f"an {self.protocol} agent needs a url that starts with http:// or https://")
         if address.username or address.password:
-            raise ValueError("url must not hold credentials, since readers see it; use keyEnv")
+            raise ValueError(f"url must not hold credentials, since readers see it. {KEY_ADVICE}")
         if self.protocol == "openai" and not self.model:
             raise ValueError("an openai agent needs a model")
         return self
@@ -125,5 +130,16 @@ class AgentRequest(InProject):
     name: NonBlank
 
 
-class RegisterAgent(AgentSpec, AgentRequest):
+class NewAgentSpec(AgentSpec, Request):
+    """A registration as it is given now. One that was stored earlier may have a key in its URL."""
+
+    @field_validator("url")
+    @classmethod
+    def _refuse_keys(cls, url: str | None) -> str | None:
+        if names := [name for name, value in url_keys.keys_in(url) if value != url_keys.HIDDEN]:
+            raise ValueError(f"must not hold a key, as its parameter {names[0][:50]!r} seems to. {KEY_ADVICE}")
+        return url
+
+
+class RegisterAgent(NewAgentSpec, AgentRequest):
     pass

@@ -36,7 +36,9 @@ async def create_release(call: Call, request: CreateRelease) -> Release:
     async with locked(call, request.dataset_id, request.if_version) as (tx, dataset):
         version = (await snapshot_of(tx, dataset.id, request.version)).version
         earlier = await releases.find(tx, dataset.id, request.name)
-        if earlier and earlier.release.version != version:
+        if earlier is None:
+            await releases.claim_name(tx, dataset.id, request.name)
+        elif earlier.release.version != version:
             raise Conflict(
                 f"The release {request.name!r} {'named' if earlier.deleted else 'names'} version "
                 f"{earlier.release.version}, and a release never moves. Choose another name for version {version}."

@@ -9,6 +9,7 @@ import asyncpg
 
 from evalstore.errors import KeyTaken, NameTaken, NotFound
 from evalstore.models.datasets import CreateDataset, ListDatasets, TargetType
+from evalstore_api.core import names
 from evalstore_api.core.database import Connection
 from evalstore_api.core.ids import new_id
 from evalstore_api.core.paging import Window
@@ -76,6 +77,11 @@ async def named(connection: Connection, project: str, name: str) -> Dataset | No
     query = "select * from datasets where name = $2 and (project = $1 or bundled) order by bundled limit 1"
     row = await connection.fetchrow(query, project, name)
     return Dataset(*row) if row else None
+
+
+async def claim_name(tx: Connection, project: str, name: str, *, renamed: UUID | None = None) -> None:
+    rivals = "select name from datasets where (project = $1 or bundled) and id is distinct from $2"
+    await names.claim(tx, "a dataset", name, rivals, project, renamed, scope=project)
 
 
 async def search(

@@ -5,6 +5,7 @@ from uuid import UUID
 
 from evalstore.models.history import Release
 from evalstore_api.core.database import Connection
+from evalstore_api.core.names import claim
 from evalstore_api.core.paging import Window
 
 
@@ -46,6 +47,11 @@ async def page(connection: Connection, dataset_id: UUID, window: Window[tuple[in
 async def find(connection: Connection, dataset_id: UUID, name: str) -> StoredRelease | None:
     row = await connection.fetchrow("select * from releases where dataset_id = $1 and name = $2", dataset_id, name)
     return StoredRelease(Release(**row), row["deleted"]) if row else None
+
+
+async def claim_name(tx: Connection, dataset_id: UUID, name: str) -> None:
+    """Deleted releases count, or a release could seem to have moved."""
+    await claim(tx, "a release", name, "select name from releases where dataset_id = $1", dataset_id, scope=dataset_id)
 
 
 async def save(tx: Connection, dataset_id: UUID, name: str, version: int, created_by: str) -> Release:

@@ -1,37 +1,29 @@
-"""The web app's routes, and signing in, which exchanges a token or a one-time link for a session."""
+"""The web app's routes."""
 
-import re
 from contextlib import suppress
 from functools import partial
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import urlencode
 from uuid import UUID
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from evalstore._internal import exact_json
-from evalstore.errors import Forbidden, NotFound, TooLarge, Unauthorized
+from evalstore.errors import NotFound, Unauthorized
 from evalstore_api.access import queries as access
-from evalstore_api.access import sessions
-from evalstore_api.access.authentication import authenticate
 from evalstore_api.core.authorization import visible_owner
 from evalstore_api.core.dispatch import read_slot_for, report_failure
 from evalstore_api.core.operation import Caller, Services
-from evalstore_api.transports.http.cookies import bearer_of, cookie_name, identify, refuse_other_sites
+from evalstore_api.transports.http.cookies import identify
 from evalstore_api.transports.http.load_shedding import OPEN_REQUEST
-from evalstore_api.transports.http.requests import read_whole
-from evalstore_api.transports.http.responses import json_response
 from evalstore_api.transports.web import access_pages, dataset_pages, run_pages
 from evalstore_api.transports.web.rendering import html, redirect, serve_asset
+from evalstore_api.transports.web.sign_in import HOME, add_sign_in
 from evalstore_api.transports.web.visit import View, Visit
 
 _MODULES = (run_pages, dataset_pages, access_pages)
 VIEWS = [member for module in _MODULES for member in vars(module).values() if isinstance(member, View)]
 
-HOME = "/dashboard/evals"
-# Browsers read a backslash as a slash and skip control characters, so either could lead to another host.
-_OWN_PATH = re.compile(r"/(?!/)[!-\[\]-~]*")
-_FORM_BYTES = 100_000
 _PROJECT_COOKIE = "evalstore_project"
 
 
@@ -39,11 +31,7 @@ def add_web_app(app: web.Application, services: Services) -> None:
     app.middlewares.insert(0, _errors_as_pages)
     app.router.add_get("/", _go_home)
     app.router.add_get("/static/{edition}/{name}", serve_asset)
-    # A HEAD, as link checkers send, must not use a link up.
-    app.router.add_get("/sign-in", partial(_show_sign_in, services), allow_head=False)
-    app.router.add_post("/sign-in", partial(_sign_in, services))
-    app.router.add_post("/sign-in/links", partial(_create_link, services))
-    app.router.add_post("/sign-out", partial(_sign_out, services))
+    add_sign_in(app, services)
     for view in VIEWS:
         app.router.add_get(view.path, partial(_show, services, view))
 
@@ -93,65 +81,3 @@ async def _errors_as_pages(request: web.Request, handler: Handler) -> web.Stream
         error = exact_json.loads(response.text or "")
         return html(request, "error.html", {"code": response.status, "error": error}, response.status)
     return response
-
-
-async def _show_sign_in(services: Services, http: web.Request) -> web.Response:
-    if services.settings.no_auth:
-        return redirect(_destination(http))
-    if not (code := http.query.get("code")):
-        return _form(http)
-    caller = await sessions.find(services, "link", code)
-    if caller and await sessions.end(services, "link", code):
-        return await _start_session(services, http, caller)
-    if await sessions.find(services, "session", http.cookies.get(cookie_name(http), "")):
-        return redirect(HOME)
-    return _form(http, "This link has been used or has expired. Sign in with a token.")
-
-
-async def _sign_in(services: Services, http: web.Request) -> web.Response:
-    refuse_other_sites(http)
-    body = await read_whole(http, _FORM_BYTES, TooLarge("This is too long for a token."))
-    token = dict(parse_qsl(body.decode(errors="replace"))).get("token", "")
-    try:
-        caller = await authenticate(services, token.strip())
-    except (Unauthorized, Forbidden) as refusal:
-        return _form(http, refusal.message)
-    return await _start_session(services, http, caller)
-
-
-async def _sign_out(services: Services, http: web.Request) -> web.Response:
-    refuse_other_sites(http)
-    await sessions.end(services, "session", http.cookies.get(cookie_name(http), ""))
-    response = redirect("/sign-in")
-    response.del_cookie(cookie_name(http))
-    return response
-
-
-async def _create_link(services: Services, http: web.Request) -> web.Response:
-    """Needs the token itself, so that a session cannot prolong itself."""
-    caller = await bearer_of(services, http)
-    return json_response(201, {"path": f"/sign-in?code={await sessions.start(services, 'link', caller)}"})
-
-
-async def _start_session(services: Services, http: web.Request, caller: Caller) -> web.Response:
-    if earlier := http.cookies.get(cookie_name(http)):
-        await sessions.end(services, "session", earlier)
-    response = redirect(_destination(http))
-    response.set_cookie(
-        cookie_name(http),
-        await sessions.start(services, "session", caller),
-        max_age=int(sessions.lifetime("session", caller).total_seconds()),
-        httponly=True,
-        samesite="Lax",
-        secure=http.headers.get("X-Forwarded-Proto") == "https" or http.headers.get("Origin", "").startswith("https:"),
-    )
-    return response
-
-
-def _destination(http: web.Request) -> str:
-    wanted = http.query.get("next", "")
-    return wanted if _OWN_PATH.fullmatch(wanted) else HOME
-
-
-def _form(http: web.Request, problem: str | None = None) -> web.Response:
-    return html(http, "sign_in.html", {"problem": problem, "next": _destination(http)}, 401 if problem else 200)

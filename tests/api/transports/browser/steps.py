@@ -1,5 +1,6 @@
 """What a person does on many pages."""
 
+from axe_playwright_python.async_playwright import Axe
 from playwright.async_api import expect
 
 
@@ -48,3 +49,22 @@ async def download(page, control):
     async with page.expect_download() as started:
         await control.click()
     return (await (await started.value).path()).read_bytes()
+
+
+async def faults_of(page, screens):
+    """What axe finds serious, and what overflows a phone. Each screen is a path, and what to do there first."""
+    faults, axe = [], Axe()
+    for path, prepare in screens.items():
+        await page.goto(path)
+        if prepare:
+            await prepare()
+        await expect(page.locator(".loading:visible")).to_have_count(0)
+        for scheme, width in (("dark", 380), ("light", 1360)):
+            await page.emulate_media(color_scheme=scheme)
+            await page.set_viewport_size({"width": width, "height": 900})
+            if await page.evaluate("document.documentElement.scrollWidth") > width:
+                faults.append((path, width, "overflows"))
+            for found in (await axe.run(page)).response["violations"]:
+                if found["impact"] in ("serious", "critical"):
+                    faults.append((path, scheme, found["id"], found["nodes"][0]["html"]))
+    return faults

@@ -5,10 +5,21 @@ import re
 
 from aiohttp import web
 from aiohttp.test_utils import TestServer
-from axe_playwright_python.async_playwright import Axe
 from playwright.async_api import expect
 
-from tests.api.transports.browser.steps import agree, button, choice, dialog, field, link, rows, told, upload, visit
+from tests.api.transports.browser.steps import (
+    agree,
+    button,
+    choice,
+    dialog,
+    faults_of,
+    field,
+    link,
+    rows,
+    told,
+    upload,
+    visit,
+)
 from tests.support.api_client import PREFIX, data, unique
 from tests.support.runs import adding, run_to_end, sums
 from tests.support.scripted_agents import drafting, replying, stalling
@@ -222,18 +233,4 @@ async def test_axe_finds_nothing_serious_and_no_screen_overflows_a_phone(page, a
         "/agents": button(page, "Register agent").click,
         "/tokens": None,
     }
-    faults, axe = [], Axe()
-    for path, prepare in screens.items():
-        await page.goto(path)
-        if prepare:
-            await prepare()
-        await expect(page.locator(".loading:visible")).to_have_count(0)
-        for scheme, width in (("dark", 380), ("light", 1360)):
-            await page.emulate_media(color_scheme=scheme)
-            await page.set_viewport_size({"width": width, "height": 900})
-            if await page.evaluate("document.documentElement.scrollWidth") > width:
-                faults.append((path, width, "overflows"))
-            for found in (await axe.run(page)).response["violations"]:
-                if found["impact"] in ("serious", "critical"):
-                    faults.append((path, scheme, found["id"], found["nodes"][0]["html"]))
-    assert faults == []
+    assert await faults_of(page, screens) == []
