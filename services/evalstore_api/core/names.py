@@ -1,6 +1,7 @@
 """Refusing a name that a person could not tell from one that exists.
 
-Stored names may already look alike, so no unique index can say this. A lock keeps two such names from being added at once.
+Stored names may already look alike, so no unique index can say this. A lock keeps two such names from
+being added at once.
 """
 
 import unicodedata

@@ -64,6 +64,10 @@ def days_from_now(days: int) -> str:
     return (datetime.now(UTC) + timedelta(days=days)).isoformat(timespec="seconds")
 
 
+def is_past(moment: str) -> bool:
+    return datetime.fromisoformat(moment) <= datetime.now(UTC)
+
+
 def label(name: str) -> str:
     """A field, status or evaluator in words."""
     return _LABELS.get(name) or re.sub(r"_|(?=[A-Z])", " ", name).capitalize()
@@ -145,7 +149,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
     for function in (
         ago, as_text, calls, clip, conversation, counted, days_from_now, field_text, fits_commas, indented,
-        label, number, percent, points, segment, size, transcript, word_diff,
+        is_past, label, number, percent, points, segment, size, transcript, word_diff,
     )
 }  # fmt: skip
 

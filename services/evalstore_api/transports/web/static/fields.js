@@ -40,6 +40,7 @@ function jsonOf(controls) {
   if (control.type === "checkbox") return String(control.checked);
   if (control.dataset.type === "json") return checkedJson(control);
   if (control.value === "") return "null";
+  if (control.dataset.scale) return String(Math.round(control.valueAsNumber * control.dataset.scale));
   if (control.type === "number") return String(control.valueAsNumber);
   return JSON.stringify(control.dataset.type === "list" ? commaList(control.value) : textOf(control));
 }
