@@ -383,6 +383,23 @@ async def test_only_admins_write_agents_and_unchanged_ones_are_not_rewritten(sta
     await api.delete(f"/agents/{name}")
 
 
+async def test_a_config_keeps_the_key_in_a_stored_url_and_cannot_give_one(stack, api, name):
+    url = f"{stack.url}?key=s3cr3t"
+    await stack.sql(
+        "insert into agents (name, spec, discovered) values ($1, $2, false)", name, json.dumps({"url": url})
+    )
+    ours = f"kind: agent\nname: {name}\ndescription: Edited\nspec:\n  url: {url}\n"
+    write("agents/a.yaml", ours)
+    refused = await run(stack, "apply", exits=INVALID)
+    write("agents/a.yaml", ours.replace("s3cr3t", "[key]"))
+    applied = await run(stack, "apply")
+
+    assert "keyEnv" in refused.output
+    assert "s3cr3t" not in refused.output + applied.output
+    ((spec,),) = await stack.sql("delete from agents where name = $1 returning spec", name)
+    assert (json.loads(spec)["url"], json.loads(spec)["description"]) == (url, "Edited")
+
+
 TEXTS = [
     *("=SUM(A1)", "'=x", "''+y", "-1", "@a", "\t=b", " padded ", 'say "hi"', "a,b;c", "one\r\ntwo\rthree\n", "NO"),
     *("1.10", "null", "${HOME}", '["a"]', '{"query": "q"}', '"quoted"', "語🙂\u2028\x85\ufeff", "prompt", "sep=;"),

@@ -208,7 +208,7 @@ async def test_a_projects_admin_cannot_spend_a_key_that_is_not_the_projects(api,
 
 async def test_a_projects_admin_makes_tokens_only_there_and_a_token_expires(stack, api, ours):
     soon = (datetime.now(UTC) + timedelta(hours=1)).isoformat()
-    token = data(await ours.admin.post("/tokens", json={"name": "CI", "role": "admin", "expiresAt": soon}))
+    token = data(await ours.admin.post("/tokens", json={"name": unique(), "role": "admin", "expiresAt": soon}))
     assert (token["project"], token["lastUsedAt"]) == (ours.name, None)
     error(
         await ours.admin.post("/tokens", json={"name": "Old", "role": "reader", "expiresAt": "2020-01-01T00:00Z"}), 422

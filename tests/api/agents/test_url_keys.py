@@ -6,7 +6,6 @@ import pytest
 from aiohttp import web
 
 from evalstore._internal.url_keys import with_keys_hidden
-from evalstore.models.agents import NewAgentSpec
 from tests.support.api_client import data, error, unique
 from tests.support.runs import run_to_end, sums, trials_of
 from tests.support.scripted_agents.openai_server import http_server
@@ -84,9 +83,3 @@ async def test_a_card_that_repeats_a_stored_key_still_leads_to_its_agent(stack, 
         run = await run_to_end(api, await api.dataset(*sums(1)), agent)
     assert [trial["response"] for trial in await trials_of(api, run)] == ["2"]
     await api.delete(f"/agents/{agent.name}")
-
-
-def test_a_config_may_keep_a_hidden_key_and_may_not_give_one():
-    assert NewAgentSpec(url=f"{URL}?key=[key]").url == f"{URL}?key=[key]"
-    with pytest.raises(ValueError, match="keyEnv"):
-        NewAgentSpec(url=f"{URL}?{QUERY}")

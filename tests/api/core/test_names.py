@@ -1,12 +1,15 @@
 """Names that only look alike."""
 
 import asyncio
+import json
 from urllib.parse import quote
 
+import aio_pika
 import pytest
 
 from evalstore_api.core.names import look_alike
-from tests.support.api_client import data, error, unique
+from evalstore_runtime.amqp.mesh import AGENTS_EXCHANGE, a2a_topic
+from tests.support.api_client import data, error, eventually, unique
 from tests.support.teams import Team
 
 NAME = "Café calc"
@@ -123,6 +126,22 @@ async def test_no_token_passes_for_another_caller(api, team):
     error(await create(api, team.admin.name), 409)
     await api.delete(f"/tokens/{everywhere['id']}")
     data(await create(team.admin, everywhere["name"]), 201)
+
+
+async def test_a_lookalike_that_announces_itself_on_the_mesh_is_ignored(stack, api):
+    name, later = unique(), unique()
+    data(await api.put(f"/agents/{name}", json=A2A))
+    async with await aio_pika.connect(stack.servers.mesh_amqp_url) as connection:
+        exchange = await (await connection.channel()).get_exchange(AGENTS_EXCHANGE)
+        for announced in (f"{name} ", later):
+            card = aio_pika.Message(json.dumps({"name": announced}).encode())
+            await exchange.publish(card, a2a_topic("default", "discovery.agentcards"))
+
+    async def is_discovered():
+        return (await api.get(f"/agents/{later}")).is_success
+
+    await eventually(is_discovered)
+    error(await api.get(f"/agents/{name}%20"), 404)
 
 
 async def test_a_project_is_refused_by_the_existing_name(api, team):

@@ -115,3 +115,7 @@ async def test_a_runner_runs_a_split_and_gets_only_the_verdict(page, stack, agen
     await expect(page.locator(".tiles")).to_contain_text(re.compile(r"100%\s+0.0 points against the baseline's 100%"))
     assert "What is" not in await page.content()
     assert await faults_of(page, {page.url: None, "/runs": button(page, "Start a run").click}) == []
+    await choice(dialog(page), "Dataset").select_option(label="Exam")
+    await field(dialog(page), "Agent to test").fill("Support")
+    await button(dialog(page), "Start").click()
+    await expect(page.locator(".tiles")).to_contain_text("50%")
