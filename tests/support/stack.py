@@ -70,9 +70,10 @@ class Stack:
 
     @asynccontextmanager
     async def as_role(self, role):
-        token = data(await self.api.post("/tokens", json={"name": unique(f"a {role}"), "role": role}), 201)["token"]
+        name = unique(role)
+        token = data(await self.api.post("/tokens", json={"name": name, "role": role}), 201)["token"]
         async with Api(self.url, token) as api:
-            api.token = token
+            api.token, api.name = token, name
             yield api
 
     async def sql(self, query, *parameters):

@@ -22,7 +22,7 @@ async def test_versions_say_who_when_why_and_how_much(stack, api):
     assert latest.pop("createdAt") > first["createdAt"]
     assert latest == {
         "version": 2,
-        "createdBy": "a editor",
+        "createdBy": editor.name,
         "message": "Autumn refresh",
         "added": 2,
         "changed": 0,
