@@ -101,6 +101,11 @@ async def in_background(*jobs: Coroutine[Any, Any, None]) -> AsyncIterator[None]
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
+def is_stopping() -> bool:
+    """True once a signal has asked the process to stop."""
+    return _drain_deadline > 0
+
+
 async def drain(in_progress: Sized, kind: str) -> None:
     """Wait until nothing is in progress. After SIGTERM, all of a process's work shares one deadline."""
     earliest = time.monotonic() + _SHORTEST_DRAIN_SECONDS
@@ -137,7 +142,7 @@ def _set_drain_deadline(seconds: float) -> None:
 async def serving_http(app: web.Application, settings: ProcessSettings) -> AsyncIterator[int]:
     """Listen on the configured address, and give the port. At the end, stop listening and drain."""
     in_progress: set[int] = set()
-    is_stopping = False
+    is_closing = False
 
     @web.middleware
     async def track(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -146,7 +151,7 @@ async def serving_http(app: web.Application, settings: ProcessSettings) -> Async
             response = await handler(request)
         finally:
             in_progress.remove(id(request))
-        if is_stopping:
+        if is_closing:
             response.force_close()
         return response
 
@@ -167,7 +172,7 @@ async def serving_http(app: web.Application, settings: ProcessSettings) -> Async
         async with listening(runner.server, settings.host, settings.port) as port:
             yield port
     finally:
-        is_stopping = True
+        is_closing = True
         # Before aiohttp's own shutdown, which stops reading and so would starve an upload that is under way.
         await drain(in_progress, "requests")
         await runner.cleanup()

@@ -123,5 +123,5 @@ def test_every_command_takes_json_and_is_in_the_manual_with_every_exit_code():
         leaves = command.commands.values() if isinstance(command, click.Group) else [command]
 
         assert re.search(rf"`{name}[ `]", manual), name
-        assert name in ("up", "serve") or all(any("--json" in p.opts for p in leaf.params) for leaf in leaves)
+        assert name in ("up", "serve", "mcp") or all(any("--json" in p.opts for p in leaf.params) for leaf in leaves)
     assert all(f"| {code.value} |" in manual for code in Exit)

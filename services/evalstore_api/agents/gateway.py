@@ -3,10 +3,10 @@
 import logging
 from functools import partial
 
-from evalstore.errors import EvalstoreError
+from evalstore.errors import EvalstoreError, NameTaken
 from evalstore.models.agents import AgentSpec, RegisterAgent
 from evalstore_api.agents import queries
-from evalstore_api.agents.operations import MOST_AGENTS, agent_of
+from evalstore_api.agents.operations import agent_of, keep_discovered
 from evalstore_api.core.operation import Services
 from evalstore_runtime.amqp.rpc import Done, Handlers
 from evalstore_runtime.messages.agents import ReportGatewayAgents
@@ -32,9 +32,13 @@ async def _keep_agents(services: Services, report: ReportGatewayAgents) -> Done:
         known = {agent.name: agent for agent in await queries.from_gateway(connection)}
         if gone := known.keys() - listed.keys():
             await queries.forget_discovered(connection, list(gone))
-        for name, agent in listed.items():
-            if name not in known or _differ(known[name], agent):
-                await queries.note_announced(connection, name, agent, most=MOST_AGENTS)
+    for name, agent in listed.items():
+        if name not in known or _differ(known[name], agent):
+            try:
+                async with services.database.transaction() as tx:
+                    await keep_discovered(tx, agent)
+            except NameTaken as error:
+                log.warning("agent card ignored", extra={"code": error.code})
     return Done()
 
 

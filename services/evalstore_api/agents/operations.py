@@ -11,6 +11,7 @@ from evalstore.models.base import DEFAULT_PROJECT, Page
 from evalstore.models.projects import ListInProject
 from evalstore.models.tokens import Role
 from evalstore_api.agents import queries
+from evalstore_api.core.database import Connection
 from evalstore_api.core.operation import Call, Services, operation
 from evalstore_api.core.paging import Name, window_of
 from evalstore_api.core.validation import invalid, parse_fields, require_short, validate
@@ -21,7 +22,7 @@ _MAX_SPEC_BYTES = 1_000_000
 
 log = logging.getLogger(__name__)
 
-MOST_AGENTS = 10_000
+_MOST_AGENTS = 10_000
 _WHERE_KEYS_GO = ("protocol", "url", "agent_name", "key_env", "headers")
 
 
@@ -77,9 +78,7 @@ async def discover_agents(services: Services, channel: AbstractChannel) -> None:
         try:
             agent = agent_of(services, message.body, protocol="mesh")
             async with services.database.transaction() as tx:
-                if not await queries.find(tx, DEFAULT_PROJECT, agent.name):
-                    await queries.claim_name(tx, DEFAULT_PROJECT, agent.name)
-                await queries.note_announced(tx, agent.name, agent, most=MOST_AGENTS)
+                await keep_discovered(tx, agent)
         except EvalstoreError as error:  # Agents announce themselves again and again, so none is retried.
             log.warning("agent card ignored", extra={"code": error.code})
         finally:
@@ -126,6 +125,12 @@ def _require_own_means(project: str, wanted: RegisterAgent, stored: Agent | None
 
 def _not_found(request: AgentRequest) -> NotFound:
     return NotFound(f"No agent named {request.name!r} is registered.")
+
+
+async def keep_discovered(tx: Connection, agent: RegisterAgent) -> None:
+    if not await queries.find(tx, DEFAULT_PROJECT, agent.name):
+        await queries.claim_name(tx, DEFAULT_PROJECT, agent.name)
+    await queries.note_announced(tx, agent.name, agent, most=_MOST_AGENTS)
 
 
 def agent_of(services: Services, card_json: bytes, **address: str | None) -> RegisterAgent:

@@ -7,6 +7,7 @@ second the slot goes to the back of the queue, so that other runs and other work
 
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime, timedelta
+from uuid import UUID
 
 from evalstore.models.generations import JobError
 from evalstore.models.runs import RunStatus
@@ -64,7 +65,9 @@ async def take_reports(services: Services, tx: Connection, job: RunState, report
     for slot, report in known:
         _take(job, slot, report)
     deliveries = {report.delivery for report in reports}
-    working, to_send, closed = await _next_steps(tx, job, [s for s in slots.values() if s.delivery in deliveries])
+    held = [slot for slot in slots.values() if slot.delivery in deliveries]
+    leaving = {report.delivery for report in reports if report.is_last}
+    working, to_send, closed = await _next_steps(tx, job, held, leaving)
 
     due_at = _after_a_round(services) + timedelta(seconds=job.timeout * (2 if job.judges else 1))
     for slot in working:
@@ -154,7 +157,9 @@ def _take(job: RunState, slot: Slot, report: Report) -> None:
     slot.starts += slot.trial is not None and not pacing.paused_until(job)
 
 
-async def _next_steps(tx: Connection, job: RunState, held: list[Slot]) -> tuple[list[Slot], list[Slot], list[Slot]]:
+async def _next_steps(
+    tx: Connection, job: RunState, held: list[Slot], leaving: Collection[UUID]
+) -> tuple[list[Slot], list[Slot], list[Slot]]:
     """Sort the slots that workers ask about: those with a trial to do, those to queue again, and those to close."""
     dispatch, too_early = job.dispatch, datetime.now(UTC) - _TURN
     had_their_turn = {slot.number for slot in held if not slot.trial and slot.taken_at and slot.taken_at < too_early}
@@ -165,7 +170,7 @@ async def _next_steps(tx: Connection, job: RunState, held: list[Slot]) -> tuple[
     for slot in held:
         if not slot.trial and (dispatch.slots - len(closed) > window or not dispatch.unassigned):
             closed.append(slot)
-        elif is_paused or slot.number in had_their_turn:
+        elif is_paused or slot.number in had_their_turn or slot.delivery in leaving:
             to_send.append(slot)
         else:
             (working if slot.trial else empty).append(slot)

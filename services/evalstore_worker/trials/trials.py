@@ -19,6 +19,7 @@ from evalstore.models.generations import JobError
 from evalstore.models.trials import TrialResult
 from evalstore_runtime.amqp.rpc import RpcClient
 from evalstore_runtime.messages.trials import Assignment, Report, RunSlot, TrialTask
+from evalstore_runtime.process import is_stopping
 from evalstore_worker.agents.calls import (
     AgentError,
     Fault,
@@ -78,13 +79,15 @@ class Trials:
         report = Report(**slot)
         while trial := await self._api.report(work.run_id, report):
             unwanted = self._api.until_unwanted(work.run_id, trial.id)
-            if not (outcome := await while_wanted(self._execute(work.run_id, trial), unwanted)):
-                report = Report(**slot, trial_id=trial.id)
+            outcome = await while_wanted(self._execute(work.run_id, trial), unwanted)
+            ended = slot | {"trial_id": trial.id, "is_last": is_stopping()}
+            if not outcome:
+                report = Report(**ended)
                 _TRIALS.labels("unwanted").inc()
                 continue
             fields, setup_fault, retry_after = outcome
             result = TrialResult(example_id=trial.example_id, repeat=trial.repeat, **fields)
-            report = Report(**slot, trial_id=trial.id, result=result, setup_fault=setup_fault, retry_after=retry_after)
+            report = Report(**ended, result=result, setup_fault=setup_fault, retry_after=retry_after)
             _TRIALS.labels(result.error.code if result.error else "succeeded").inc()
 
     async def _execute(self, run_id: UUID, trial: Assignment) -> _Outcome:

@@ -89,6 +89,8 @@ class Report(Model):
     """Waiting will not mend the error: a bad key, no credit, an unknown model or an unreachable address."""
     retry_after: float | None = None
     """The agent is throttling. The trial did not happen, and is to be sent again after this many seconds."""
+    is_last: bool = False
+    """The worker is stopping, so the slot's next trial is for another."""
 
 
 class NextTrials(Model):

@@ -41,6 +41,13 @@ NEEDED = {
 OPTIONAL = {"prompt", "focus", "url", "by"}
 
 
+@pytest.fixture(autouse=True)
+async def no_dead_letters_left(stack):
+    """The server's admin sees those of every project, and other tests share the server."""
+    yield
+    await stack.sql("delete from dead_letters")
+
+
 @pytest.fixture
 async def ours(stack):
     async with Team(stack) as team:

@@ -65,6 +65,20 @@ async def test_every_write_repeated_under_its_key_happens_once_and_gets_the_same
         await twice("runs.dismiss", run_id=run["id"])
         await twice("runs.cancel", run_id=run["id"])
         assert len(agent.requests) == 3
+    asked = {"datasetId": dataset["dataset_id"], "targetAgent": "Own", "external": True, "evaluators": ["valid_json"]}
+    own = {"run_id": data(await api.post("/runs", json=asked))["id"]}
+    first, *_ = data(await api.get(f"/runs/{own['run_id']}/open-trials"))
+    result = {"exampleId": first["example"]["id"], "response": "1", "scores": {"valid_json": 1}}
+    await twice("runs.add_trials", body={"trials": [result]}, **own)
+    await twice("runs.finish", **own)
+    await twice("runs.set_gates", body={"maxErrors": 1}, **own)
+    await twice("runs.rescore", body={"evaluators": ["rouge"], "wait": True}, **own)
+    await twice("runs.retry", **own)
+    await api.post(f"/runs/{own['run_id']}/cancel")
+
+    project = {"name": (await twice("projects.create", body={"name": unique("team")}))["name"]}
+    await twice("projects.update", body={"artifactBytesLimit": 1}, **project)
+    await twice("projects.delete", **project)
     await twice("agents.delete", name="Orchestrator")
     await twice("releases.create", name="v1", **dataset)
     await twice("releases.delete", name="v1", **dataset)

@@ -130,7 +130,8 @@ async def test_a_purge_leaves_the_text_in_no_table_and_says_where_it_reached(sta
         assert (await api.refresh(dataset))["exampleCount"] == 1
 
     async def copy_is_announced():
-        return {"datasetId": copy["id"], "exampleId": in_copy["id"]} in [event["data"] for event in mesh.events]
+        purged = {"project": "default", "datasetId": copy["id"], "exampleId": in_copy["id"]}
+        return purged in [event["data"] for event in mesh.events]
 
     await eventually(copy_is_announced)
     await stack.until_storage_is_exact()
