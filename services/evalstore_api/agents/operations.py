@@ -85,7 +85,7 @@ async def discover_agents(services: Services, channel: AbstractChannel) -> None:
             await message.ack()
 
     await channel.set_qos(prefetch_count=1)
-    queue = await channel.declare_queue(exclusive=True, arguments={"x-max-length": MOST_AGENTS})
+    queue = await channel.declare_queue(exclusive=True, arguments={"x-max-length": _MOST_AGENTS})
     await queue.bind(AGENTS_EXCHANGE, a2a_topic(services.settings.mesh_namespace, "discovery.agentcards"))
     await queue.consume(receive)
 
