@@ -491,6 +491,13 @@ def test_the_answer_in_langfuses_expected_output_is_the_reference(read):
     assert [example.metadata.get("expectedOutput") for example in result.examples[:2]] == [None, {"words": ["nine"]}]
 
 
+@pytest.mark.parametrize(("member", "reference"), [("idealAnswer", "Nine"), ("answer", '{"answer":"Nine","hour":9}')])
+def test_items_for_langfuse_are_known_by_a_member_that_can_only_be_a_reference(read, member, reference):
+    result = read([{"input": "When?", "expectedOutput": {member: "Nine", "hour": 9}}])
+
+    assert result.rows[0].expected_response == reference
+
+
 def test_a_field_that_was_spoilt_in_a_samples_metadata_is_warned_of(read):
     tools = [{"name": "look", "description": None}]
     metadata = {"eval_name": "e", "variant_name": "v", "tools": tools, "follow_ups": [{"ask": "More?"}]}

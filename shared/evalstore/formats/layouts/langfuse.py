@@ -32,7 +32,7 @@ class Langfuse(ToolLayout):
         if "input" not in record or not (columns := record.keys() & _EXPECTED):
             return False
         is_marked = bool(record.keys() & _MARKS) or record.get("status") in ("ACTIVE", "ARCHIVED")
-        return is_marked or trajectory_in(record[columns.pop()]) is not None
+        return is_marked or _holds_reference(record) or trajectory_in(record[columns.pop()]) is not None
 
     def read(self, record: Record, line: int) -> Iterator[Draft]:
         if self._is_first:
@@ -60,6 +60,12 @@ class Langfuse(ToolLayout):
                 self.source.reading.warn(
                     f"The file is one of {pages:,} pages of Langfuse's items. Import the others too."
                 )
+
+
+def _holds_reference(record: Record) -> bool:
+    """An item that is yet to be uploaded has no marks. No agent's output has a member with a name like idealAnswer."""
+    expected = record.get("expectedOutput")
+    return isinstance(expected, dict) and any(names.rank("expected_response", name) in (0, 1) for name in expected)
 
 
 def _take_answer(record: Record, column: str) -> Record:
