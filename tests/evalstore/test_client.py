@@ -102,6 +102,7 @@ def tour(client, tmp_path):
     (lacking,) = client.list_open_trials(own)
     client.add_trials(own, [{"example_id": lacking.example.id, "response": "?", "scores": {"valid_json": 0}}])
     assert client.set_gates(client.finish_run(own), Gates(fail_under={"*": 1})).gate_failures
+    assert client.schema_violations("copied") == []
     assert client.create_project("covered").name == client.set_project_quota("covered", 5).name
     assert client.list_projects()[0].artifact_bytes_limit == 5
     client.delete_project("covered")

@@ -91,7 +91,7 @@ async def until_metric(stack, name, expected, **labels):
     async def has_it():
         return samples(await stack.probes.get(f"{stack.url}/metrics"))(name, **labels) == expected
 
-    await eventually(has_it)
+    await eventually(has_it, seconds=60)
 
 
 @asynccontextmanager

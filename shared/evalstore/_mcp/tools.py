@@ -73,7 +73,7 @@ TOOLS = [
         ListGroups,
         "Count a dataset's examples by split, tag or a metadata field, to see what it covers.",
     ),
-    Tool("create_dataset", "POST /datasets", CreateDataset, "Create an empty dataset."),
+    Tool("create_dataset", "POST /datasets", CreateDataset, "Create an empty dataset.", withheld=("schema",)),
     Tool(
         "add_examples",
         "POST /datasets/{dataset_id}/examples/batch",
