@@ -21,7 +21,7 @@ async def conclude(tx: Connection, job: RunState) -> None:
     job.completed_at = job.completed_at or datetime.now(UTC)
     default = await _default_baseline(tx, job)
     shared = comparison.scored_alike(job, default) if default else []
-    differences = await comparison.differences(tx, job, default, shared) if default else {}
+    differences = await comparison.differences(await comparison.pair(tx, job, default, shared)) if default else {}
     has_regressed = any(difference.regressed for difference in differences.values())
     is_paired = default is None or _is_paired(job, default, shared, differences)
     if default and not has_regressed and (decline := await _follow_anchors(tx, job, default, shared)):
@@ -31,7 +31,7 @@ async def conclude(tx: Connection, job: RunState) -> None:
     if job.names_baseline and job.baseline:
         named = await queries.get(tx, job.baseline)
         shared = comparison.shared_evaluators(job, named)
-        job.differences = await comparison.differences(tx, job, named, shared)
+        job.differences = await comparison.differences(await comparison.pair(tx, job, named, shared))
     else:
         job.baseline, job.differences = default.id if default else None, differences
 
@@ -111,7 +111,8 @@ async def _follow_anchors(
     for anchor_id in older:
         anchor = await queries.get(tx, anchor_id)
         names = [name for name in shared if inherited[name] == anchor_id]
-        differences, drifts = await comparison.differences_and_drifts(tx, job, anchor, names)
+        pairs = await comparison.pair(tx, job, anchor, names)
+        differences, drifts = await comparison.differences(pairs), await comparison.drifts(pairs)
         if "fell" in drifts.values():
             return anchor, names, differences
         for name in names:

@@ -1,15 +1,16 @@
 """Pairs two runs on the examples that are unchanged between them."""
 
 import asyncio
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from evalstore.evaluation.statistics import Drift, judge_differences, judge_drifts
+from evalstore.evaluation.statistics import MOST_BLOCKS, Drift, judge_differences, judge_drifts
 from evalstore.evaluation.tallies import rounded
 from evalstore.models.runs import Difference, WorseExample
 from evalstore_api.core.database import Connection
-from evalstore_api.runs.queries import trials as queries
+from evalstore_api.runs.queries import pairs as queries
 from evalstore_api.runs.state import RunState
 
 
@@ -25,42 +26,86 @@ def scored_alike(job: RunState, other: RunState) -> list[str]:
     return [each.name for each in job.definitions if each.name in theirs and each.measures_as(theirs[each.name])]
 
 
-async def differences(
-    connection: Connection, job: RunState, baseline: RunState, evaluators: list[str]
-) -> dict[str, Difference]:
-    return await asyncio.to_thread(_describe, evaluators, await _table(connection, job, baseline, evaluators))
+class Pairs(NamedTuple):
+    """The examples that are unchanged between two runs. Each counts once, with the mean of its trials."""
+
+    evaluators: list[str]
+    examples: NDArray[np.void]
+    positions: NDArray[np.intp]
+    """Each example's place in the later run, from 1."""
+    before: NDArray[np.float64]
+    """By example and evaluator, and NaN where that run has no score."""
+    after: NDArray[np.float64]
 
 
-async def differences_and_drifts(
-    connection: Connection, job: RunState, anchor: RunState, evaluators: list[str]
-) -> tuple[dict[str, Difference], dict[str, Drift]]:
-    table = await _table(connection, job, anchor, evaluators)
-    counts, before, after, _, _ = table
-    described = await asyncio.to_thread(_describe, evaluators, table)
-    drifts = await asyncio.to_thread(judge_drifts, after - before, counts)
-    return described, {name: drift for name, drift in zip(evaluators, drifts, strict=True) if name in described}
+async def pair(connection: Connection, job: RunState, baseline: RunState, evaluators: list[str]) -> Pairs:
+    ours, theirs = [await queries.scored_examples(connection, run, evaluators) for run in (job, baseline)]
+    ours, theirs, positions = await asyncio.to_thread(_in_common, ours, theirs)
+    is_unchanged = ours["valid_from"] == theirs["valid_from"]
+    if (edited := ~is_unchanged).any():
+        is_unchanged[edited] = await queries.are_alike(connection, ours[edited], theirs[edited])
+        ours, theirs, positions = ours[is_unchanged], theirs[is_unchanged], positions[is_unchanged]
+    return Pairs(evaluators, ours, positions, theirs["scores"].astype(float), ours["scores"].astype(float))
 
 
-async def worse_examples(
-    connection: Connection, job: RunState, baseline: RunState, evaluators: list[str], limit: int
-) -> list[WorseExample]:
-    examples = []
-    for row in await queries.worse_pairs(connection, job, baseline, evaluators, limit):
-        names = [evaluators[place] for place in row["evaluators"]]
-        before, after = (dict(zip(names, row[side], strict=True)) for side in ("before", "after"))
-        examples.append(WorseExample(**row, baseline_scores=before, scores=after))
-    return examples
+async def differences(pairs: Pairs) -> dict[str, Difference]:
+    return await asyncio.to_thread(lambda: _describe(pairs.evaluators, _table(pairs)))
 
 
-async def _table(
-    connection: Connection, job: RunState, baseline: RunState, evaluators: list[str]
-) -> NDArray[np.float64]:
-    """The five figures of `paired_sums`, by block and evaluator."""
-    rows = await queries.paired_sums(connection, job, baseline, evaluators)
-    table = np.zeros((5, max((row[0] for row in rows), default=0) + 1, len(evaluators)))
-    for block, place, *figures in rows:
-        table[:, block, place] = figures
-    return table
+async def drifts(pairs: Pairs) -> dict[str, Drift]:
+    """Of the evaluators that have any pairs."""
+    counts, before, after, _, _ = await asyncio.to_thread(_table, pairs)
+    found = await asyncio.to_thread(judge_drifts, after - before, counts)
+    return {name: drift for name, drift, count in zip(pairs.evaluators, found, counts.T, strict=True) if count.any()}
+
+
+async def worse_examples(connection: Connection, pairs: Pairs, limit: int) -> list[WorseExample]:
+    """The examples whose scores fell the most."""
+    fell = pairs.after < pairs.before
+    rows = np.flatnonzero(fell.any(axis=1))
+    changes = np.sum(pairs.after[rows] - pairs.before[rows], axis=1, where=fell[rows])
+    rows = rows[np.argsort(changes, kind="stable")[:limit]]
+    prompts = await queries.prompts_of(connection, pairs.examples[rows])
+
+    def fallen(scores: NDArray[np.float64], row: int) -> dict[str, float]:
+        return {pairs.evaluators[place]: float(scores[row, place]) for place in np.flatnonzero(fell[row])}
+
+    return [
+        WorseExample(
+            example_id=example_id,
+            sequence_number=int(pairs.examples["sequence_number"][row]),
+            prompt=prompts[example_id],
+            baseline_scores=fallen(pairs.before, row),
+            scores=fallen(pairs.after, row),
+        )
+        for row, example_id in zip(rows.tolist(), queries.ids_of(pairs.examples[rows]), strict=True)
+        if example_id in prompts
+    ]
+
+
+def _in_common(
+    ours: NDArray[np.void], theirs: NDArray[np.void]
+) -> tuple[NDArray[np.void], NDArray[np.void], NDArray[np.intp]]:
+    """The examples that both runs have, in the order of the first, and their places in it."""
+    ours, theirs = (run.take(np.argsort(run["sequence_number"], kind="stable")) for run in (ours, theirs))
+    our_ids, their_ids = (np.ascontiguousarray(run["id"]).view("S16") for run in (ours, theirs))
+    if np.array_equal(our_ids, their_ids):
+        return ours, theirs, np.arange(1, len(ours) + 1)
+    _, here, there = np.intersect1d(our_ids, their_ids, assume_unique=True, return_indices=True)
+    order = np.argsort(here)
+    return ours.take(here[order]), theirs.take(there[order]), here[order] + 1
+
+
+def _table(pairs: Pairs) -> NDArray[np.float64]:
+    """For each block of examples and each evaluator: the pairs, both runs' sums, and how many fell and rose."""
+    before, after, blocks = pairs.before, pairs.after, pairs.positions % MOST_BLOCKS
+    table = np.zeros((5, MOST_BLOCKS, len(pairs.evaluators)))
+    for place, (old, new) in enumerate(zip(before.T, after.T, strict=True)):
+        is_paired = ~np.isnan(old + new)
+        for figure, values in enumerate((is_paired, old, new, new < old, new > old)):
+            table[figure, :, place] = np.bincount(blocks[is_paired], values[is_paired], MOST_BLOCKS)
+    is_used = table[0].any(axis=1)
+    return table[:, is_used] if is_used.any() else table[:, :1]
 
 
 def _describe(evaluators: list[str], table: NDArray[np.float64]) -> dict[str, Difference]:

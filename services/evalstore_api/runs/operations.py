@@ -181,8 +181,9 @@ async def compare_runs(call: Call, request: CompareRuns) -> Comparison:
         shared = comparison.shared_evaluators(job, baseline)
         if baseline.id == job.baseline and job.differences:
             shared = [name for name in shared if name in job.differences]  # As when the run completed.
-        differences = await comparison.differences(connection, job, baseline, shared)
-        worse = await comparison.worse_examples(connection, job, baseline, shared, request.limit)
+        pairs = await comparison.pair(connection, job, baseline, shared)
+        worse = await comparison.worse_examples(connection, pairs, request.limit)
+    differences = await comparison.differences(pairs)
     regressed = any(difference.regressed for difference in differences.values())
     return Comparison(
         run_id=job.id, baseline=baseline.id, differences=differences, regressed=regressed, worse_examples=worse

@@ -11,11 +11,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
+import msgspec
+
 from evalstore._internal import exact_json
 from evalstore.client._address import Address
 from evalstore.client._examples import ArtifactMethods
 from evalstore.client._options import DatasetRef, EvaluateOptions, Ref
-from evalstore.client._runs import RunMethods
+from evalstore.client._runs import RunMethods, open_trials_call
 from evalstore.client._session import HttpCall, RetryPolicy, Session, poll
 from evalstore.client._transport import AsyncTransport, BlockingTransport, finish
 from evalstore.errors import Conflict, EvalstoreError, IdempotencyKeyReused, Invalid
@@ -34,6 +36,9 @@ _BATCH_RESULTS = 1000
 _BATCH_BYTES = 4_000_000
 _BATCH_SECONDS = 0.25
 _HEARTBEAT_SECONDS = 20
+_PARSED_AT_ONCE = 16
+# Small, so that the agent starts at once.
+_FIRST_PAGE = 250
 _LAST_BATCH_SECONDS = 10
 # With the usual pauses between them, these outlast a server that is down for five minutes.
 _RETRIES = 45
@@ -163,6 +168,10 @@ class _OnServer:
         return Session(self.address, BlockingTransport(self.address), self.policy)
 
 
+class _Unparsed(msgspec.Struct):
+    data: list[msgspec.Raw]
+
+
 class _ExternalRun:
     """Sends results in batches: at once when one is full, and otherwise a moment after its first result."""
 
@@ -209,10 +218,27 @@ class _ExternalRun:
         return await self._once_ended(await self._client.finish_run(run))
 
     async def _open_trials(self, shard: tuple[int, int]) -> AsyncGenerator[list[OpenTrial], None]:
-        last = None
-        while batch := await self._client.list_open_trials(self._run, after=last, shard=shard):
-            last = batch[-1]
-            yield batch
+        """Trials are parsed a few at a time. A whole page of them would live long enough to keep Python's GC busy."""
+
+        async def page(after: OpenTrial | None, **options: int) -> list[msgspec.Raw]:
+            content = await self._session.content(open_trials_call(self._run, after, shard, **options))
+            try:
+                return msgspec.json.decode(content, type=_Unparsed).data
+            except msgspec.DecodeError as error:
+                raise self._session.foreign_answer() from error
+
+        def parsed(trials: list[msgspec.Raw]) -> list[OpenTrial]:
+            return [self._session.parse(OpenTrial, bytes(trial)) for trial in trials]
+
+        following = asyncio.create_task(page(None, limit=_FIRST_PAGE))
+        try:
+            while trials := await following:
+                following = asyncio.create_task(page(*parsed(trials[-1:])))
+                for start in range(0, len(trials), _PARSED_AT_ONCE):
+                    yield parsed(trials[start : start + _PARSED_AT_ONCE])
+        finally:
+            following.cancel()
+            await asyncio.gather(following, return_exceptions=True)
 
     async def _read_file(self, example: Example, role: ArtifactRole) -> bytes:
         return await self._client.read_artifact(example, role=role)

@@ -84,9 +84,7 @@ class RunMethods(DatasetMethods):
         self, run: Ref, *, after: OpenTrial | None = None, shard: tuple[int, int] = (0, 1)
     ) -> list[OpenTrial]:
         """The next trials that an external run lacks. `shard` is a number from 0, and how many shards there are."""
-        place = {"after": after.example.sequence_number, "after_repeat": after.repeat} if after else {}
-        call = _call("GET /runs/{run_id}/open-trials", run, True, shard=shard[0], shards=shard[1], **place)
-        return await self._session.one(list[OpenTrial], call)
+        return await self._session.one(list[OpenTrial], open_trials_call(run, after, shard))
 
     async def add_trials(self, run: Ref, trials: Sequence[TrialResult | Mapping[str, Any]]) -> Run:
         """Store results of an external run, all or none. A trial that is already measured keeps its first result."""
@@ -149,3 +147,8 @@ class RunMethods(DatasetMethods):
 
 def _call(route: str, run: Ref, is_slow: bool = False, /, **fields: object) -> HttpCall:
     return HttpCall(route, {**fields, "run_id": id_of(run)}, is_slow)
+
+
+def open_trials_call(run: Ref, after: OpenTrial | None, shard: tuple[int, int], **options: int) -> HttpCall:
+    place = {"after": after.example.sequence_number, "after_repeat": after.repeat} if after else {}
+    return _call("GET /runs/{run_id}/open-trials", run, True, shard=shard[0], shards=shard[1], **place, **options)

@@ -67,6 +67,7 @@ class Caller:
         self._idle = threading.Semaphore(0)
         self._threads = 0
         self._is_dispatching = self._is_collecting = False
+        self._checks_due = 0
         self._deadlines: dict[asyncio.Task[Any], float] = {}
         self._timer: asyncio.TimerHandle = self._cancel_overdue()
 
@@ -121,10 +122,14 @@ class Caller:
     def _dispatch(self) -> None:
         """Waking a thread costs more than a quick function does, so one thread takes all calls until it is held up."""
         self._is_dispatching = False
-        self._loop.call_later(_PATIENCE_SECONDS, self._wake_for_waiting, self._jobs.copy())
+        self._checks_due += 1
+        self._loop.call_later(_PATIENCE_SECONDS, self._check, self._jobs.copy())
         self._wake(1)
 
-    def _wake_for_waiting(self, dispatched: Iterable[object]) -> None:
+    def _check(self, dispatched: Iterable[object]) -> None:
+        """Take the results that are ready, and give a thread to each call that still waits for one."""
+        self._checks_due -= 1
+        self._collect()
         self._wake(len(set(self._jobs.copy()).intersection(dispatched)))
 
     def _wake(self, threads: int) -> None:
@@ -148,8 +153,8 @@ class Caller:
             self._done.append((future, None, RuntimeError(f"The function raised {error!r}.")))
         except BaseException as error:
             self._done.append((future, None, error))
-        # Results that end together share one wakeup of the loop.
-        if not self._is_collecting:
+        # Results share one wakeup of the loop. It comes after the last call, or else with the check that is due.
+        if not (self._is_collecting or (self._jobs and self._checks_due)):
             self._is_collecting = True
             with suppress(RuntimeError):  # The loop has closed, and nobody waits for this result any more.
                 self._loop.call_soon_threadsafe(self._collect)

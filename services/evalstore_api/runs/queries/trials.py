@@ -7,8 +7,7 @@ from uuid import UUID
 from asyncpg import Record
 from pydantic import TypeAdapter
 
-from evalstore._internal.rows import REFERENCE_FIELDS, TASK_FIELDS, Row
-from evalstore.evaluation.statistics import MOST_BLOCKS
+from evalstore._internal.rows import Row
 from evalstore.evaluation.tallies import Counted
 from evalstore.models.agents import Usage
 from evalstore.models.generations import JobError
@@ -54,30 +53,6 @@ _READ = f"""
             where example_id = t.example_id and valid_from = t.valid_from limit 1
         ) r
     ) batch where bytes_so_far - bytes < $4 order by place
-"""
-
-_SEEN = (*TASK_FIELDS, *REFERENCE_FIELDS, *ARTIFACT_COLUMNS.values())
-# Each example counts once, with the mean of its trials. It pairs if the agent and the evaluators saw the same.
-_PAIRS = f"""
-    from (
-        select example_id, sequence_number, valid_from, {{ours}} as scores,
-            row_number() over (order by sequence_number) as position
-        from trials where run_id = $1 and sequence_number > 0 group by sequence_number, example_id, valid_from
-    ) later,
-    lateral (
-        select min(valid_from) as valid_from, {{theirs}} as scores
-        from trials where example_id = later.example_id and run_id = $2
-    ) earlier,
-    lateral (
-        select place - 1 as evaluator, after, before
-        from unnest(later.scores, earlier.scores) with ordinality as shared (after, before, place)
-    ) pair
-    where after + before is not null and (earlier.valid_from = later.valid_from or exists (
-        select from example_revisions a, example_revisions b
-        where a.example_id = later.example_id and a.valid_from = later.valid_from
-            and b.example_id = later.example_id and b.valid_from = earlier.valid_from
-            and ({", ".join(f"a.{name}" for name in _SEEN)})
-                is not distinct from ({", ".join(f"b.{name}" for name in _SEEN)})))
 """
 
 
@@ -303,50 +278,6 @@ async def set_texts(tx: Connection, run_id: UUID, example_id: UUID, repeat: int,
     changes = ", ".join(f"{name} = ${n}" for n, name in enumerate((*JSON_COLUMNS, *TEXT_COLUMNS), 4))
     query = f"update trials set {changes} where example_id = $1 and run_id = $2 and repeat = $3"
     await tx.execute(query, example_id, run_id, repeat, *texts)
-
-
-async def paired_sums(connection: Connection, job: RunState, baseline: RunState, shared: list[str]) -> list[Record]:
-    """For each block of examples and each evaluator: the pairs, both runs' sums, and how many fell and rose."""
-    return await connection.fetch(
-        f"""
-        select dense_rank() over (order by position % {MOST_BLOCKS}) - 1, evaluator, count(*), sum(before), sum(after),
-            count(*) filter (where after < before), count(*) filter (where after > before)
-        {_pairs(job, baseline, shared)} group by position % {MOST_BLOCKS}, evaluator
-        """,
-        job.id,
-        baseline.id,
-    )
-
-
-async def worse_pairs(
-    connection: Connection, job: RunState, baseline: RunState, shared: list[str], limit: int
-) -> list[Record]:
-    """The examples whose scores fell the most. Evaluators are given by their places in `shared`."""
-    return await connection.fetch(
-        f"""
-        select worse.*, (
-            select left(prompt, 200) from example_revisions
-            where example_id = worse.example_id and valid_from = worse.valid_from
-        ) as prompt
-        from (
-            select later.example_id, later.sequence_number, later.valid_from, sum(after - before) as change,
-                array_agg(evaluator) as evaluators, array_agg(before) as before, array_agg(after) as after
-            {_pairs(job, baseline, shared)} and after < before group by 1, 2, 3 order by change, 2 limit $3
-        ) worse order by change, sequence_number
-        """,
-        job.id,
-        baseline.id,
-        limit,
-    )
-
-
-def _pairs(job: RunState, baseline: RunState, shared: list[str]) -> str:
-    """What follows `select` to give each pair of scores. $1 is the run and $2 its baseline."""
-
-    def means(run: RunState) -> str:
-        return f"array[{', '.join(f'avg(scores[{run.evaluators.index(name) + 1}])' for name in shared)}]::float8[]"
-
-    return _PAIRS.format(ours=means(job), theirs=means(baseline))
 
 
 def _stored(column: str, value: object) -> str:
