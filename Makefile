@@ -16,8 +16,9 @@ quick: bytecode  ## Lint, and run the main job and the tests that need no server
 	$(BIN)/ruff check .
 	$(PYTEST) $(APART) -m quick $(ARGS)
 
+# These tests often wait for a server, so a third worker keeps two cores busy.
 test: bytecode  ## Run the tests against real servers.
-	$(PYTEST) $(APART) $(ARGS)
+	$(PYTEST) --numprocesses 3 $(APART) $(ARGS)
 
 test-faults: bytecode  ## Kill, pause and cut off processes and servers under load.
 	$(PYTEST) tests/faults $(ARGS)
