@@ -58,13 +58,13 @@ class GenerationRpc:
         async with self.services.database.connection() as connection:
             try:
                 job = await queries.get(connection, request.generation_id)
-            except NotFound:  # As after a database restore.
-                return Assignment(task=None)
-            if request.batch not in job.open_batches:
+                if request.batch not in job.open_batches:
+                    return Assignment(task=None)
+                task = await _task_of(connection, job, request.batch)
+            except NotFound:  # The job is gone, as after a database restore, or its dataset was just deleted.
                 return Assignment(task=None)
             if job.status is GenerationStatus.QUEUED:
                 await queries.mark_running(connection, job.id)
-            task = await _task_of(connection, job, request.batch)
             assigned = job.batch_passages.get(request.batch)
             passage = assigned and await passages.get(connection, job.id, assigned.id)
         call = self._call_for(job)

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from evalstore_api.generations import worker_rpc
 from evalstore_worker.generation import batches
 from tests.support.api_client import data, error, eventually, unique
 from tests.support.generations import dataset_of, finished, generate, prompts
@@ -154,6 +155,27 @@ async def test_deleting_the_dataset_ends_its_generation(api, dataset, orchestrat
     assert (await api.delete(f"/datasets/{dataset['id']}")).status_code == 204
     assert (await finished(api, generation))["error"]["code"] == "DATASET_DELETED"
     await agent.until_cancelled()
+
+
+async def test_a_batch_whose_dataset_is_deleted_as_it_starts_ends_quietly(
+    api, dataset, orchestrator, monkeypatch, caplog
+):
+    agent, read_task = await orchestrator(stalling()), worker_rpc._task_of
+    caplog.set_level("INFO", "evalstore_worker")
+
+    async def deleted_first(*arguments):
+        await api.delete(f"/datasets/{dataset['id']}")
+        return await read_task(*arguments)
+
+    async def has_ended():
+        return any(getattr(record, "outcome", None) == "unwanted" for record in caplog.records)
+
+    monkeypatch.setattr(worker_rpc, "_task_of", deleted_first)
+    await generate(api, 3, dataset, wait=False)
+    await eventually(has_ended)
+
+    assert "work failed" not in caplog.messages
+    assert agent.requests == []
 
 
 async def test_the_timeout_saves_what_was_drafted_and_ends_a_job_that_no_worker_takes(custom_stack, orchestrator):
