@@ -3,7 +3,7 @@
 {{- /* Every path but /metrics and the probes, which need no token. An Ingress has no way to say "all but". */}}
 {{- $paths := dict
   "Exact" (list "/")
-  "Prefix" (list "/agents" "/api" "/dashboard" "/datasets" "/generations" "/runs" "/sign-in" "/sign-out" "/static" "/tokens")
+  "Prefix" (list "/agents" "/api" "/audit" "/dashboard" "/datasets" "/generations" "/projects" "/runs" "/sign-in" "/sign-out" "/static" "/tokens")
   "ImplementationSpecific" (list "/asyncapi.json" "/openapi.json")
 }}
 apiVersion: networking.k8s.io/v1
