@@ -112,7 +112,7 @@ async def _follow_anchors(
         anchor = await queries.get(tx, anchor_id)
         names = [name for name in shared if inherited[name] == anchor_id]
         pairs = await comparison.pair(tx, job, anchor, names)
-        differences, drifts = await comparison.differences(pairs), await comparison.drifts(pairs)
+        differences, drifts = await comparison.differences_and_drifts(pairs)
         if "fell" in drifts.values():
             return anchor, names, differences
         for name in names:

@@ -52,11 +52,13 @@ async def differences(pairs: Pairs) -> dict[str, Difference]:
     return await asyncio.to_thread(lambda: _describe(pairs.evaluators, _table(pairs)))
 
 
-async def drifts(pairs: Pairs) -> dict[str, Drift]:
+async def differences_and_drifts(pairs: Pairs) -> tuple[dict[str, Difference], dict[str, Drift]]:
     """Of the evaluators that have any pairs."""
-    counts, before, after, _, _ = await asyncio.to_thread(_table, pairs)
-    found = await asyncio.to_thread(judge_drifts, after - before, counts)
-    return {name: drift for name, drift, count in zip(pairs.evaluators, found, counts.T, strict=True) if count.any()}
+    table = await asyncio.to_thread(_table, pairs)
+    counts, before, after, _, _ = table
+    described = await asyncio.to_thread(_describe, pairs.evaluators, table)
+    drifts = await asyncio.to_thread(judge_drifts, after - before, counts)
+    return described, {name: drift for name, drift in zip(pairs.evaluators, drifts, strict=True) if name in described}
 
 
 async def worse_examples(connection: Connection, pairs: Pairs, limit: int) -> list[WorseExample]:
