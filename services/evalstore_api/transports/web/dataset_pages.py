@@ -1,4 +1,4 @@
-"""The pages of datasets: their examples, versions, checks and generations."""
+"""The list of datasets, and the pages of a dataset's examples."""
 
 import contextlib
 from typing import Any
@@ -8,12 +8,12 @@ from aiohttp import web
 
 from evalstore._internal import exact_json
 from evalstore.errors import NotFound
-from evalstore.models.generations import GenerationStatus
 from evalstore.models.selection import Selection
 from evalstore.models.tokens import Role
 from evalstore_api.core.validation import validate
+from evalstore_api.transports.web.generation_pages import progress_of, unfinished
 from evalstore_api.transports.web.rendering import redirect
-from evalstore_api.transports.web.visit import Json, Visit, shortened, view
+from evalstore_api.transports.web.visit import Json, Visit, view
 
 _SINGLE = ("version", "search", "filter", "hasExpected", "sequenceNumber")
 _REPEATED = ("tag", "split", "key", "sandbox")
@@ -27,39 +27,8 @@ async def list_datasets(visit: Visit) -> web.Response:
         "datasets.html",
         page=await visit.page("datasets.list", search=visit.asked("search")),
         agents=await agents_of(visit),
-        generations=await _unfinished(visit),
+        generations=await unfinished(visit),
     )
-
-
-@view("/datasets/{dataset}/check")
-async def check(visit: Visit) -> web.Response:
-    """The findings take time in proportion to the dataset, so they follow the page."""
-    dataset = await visit.get("datasets.get", datasetId=visit.asked("dataset"))
-    return visit.render("check.html", dataset=dataset, others=await visit.every("datasets.list"))
-
-
-@view("/datasets/{dataset}/findings")
-async def findings(visit: Visit) -> web.Response:
-    dataset_id = visit.asked("dataset")
-    page = await visit.page("datasets.check", datasetId=dataset_id, against=visit.asked("against"), pageSize=20)
-    quoted = {
-        example_id: shortened(await visit.get("examples.get", exampleId=example_id, version=page["meta"]["version"]))
-        for finding in page["data"]
-        for example_id in finding["exampleIds"][:3]
-    }
-    return visit.render("parts/findings.html", page=page, quoted=quoted, dataset_id=dataset_id)
-
-
-@view("/datasets/{dataset}/schema")
-async def schema(visit: Visit) -> web.Response:
-    return visit.render("schema.html", dataset=await visit.get("datasets.get", datasetId=visit.asked("dataset")))
-
-
-@view("/datasets/{dataset}/violations")
-async def violations(visit: Visit) -> web.Response:
-    dataset_id = visit.asked("dataset")
-    page = await visit.page("datasets.violations", datasetId=dataset_id)
-    return visit.render("parts/violations.html", page=page, dataset_id=dataset_id)
 
 
 @view("/datasets/{dataset}")
@@ -68,7 +37,7 @@ async def table(visit: Visit) -> web.Response:
     if visit.role is Role.RUNNER:
         return redirect("/runs?" + urlencode({"dataset": visit.asked("dataset")}, errors="replace"))
     # First, so that a generation which is shown as ended has its examples in the table.
-    progress = await _progress_of(visit)
+    progress = await progress_of(visit)
     dataset = await visit.get("datasets.get", datasetId=visit.asked("dataset"))
     narrowing = Narrowing(visit)
     if field := visit.asked("field"):
@@ -84,7 +53,7 @@ async def table(visit: Visit) -> web.Response:
         selection=urlencode(selection_of(visit), doseq=True),
         fields=list(dict.fromkeys(name for example in page["data"] for name in example.get("metadata", ())))[:30],
         agents=await agents_of(visit),
-        generations=await _unfinished(visit, dataset["id"]),
+        generations=await unfinished(visit, dataset["id"]),
         **progress,
         **await _opened(visit, dataset),
     )
@@ -173,55 +142,6 @@ class Narrowing:
     def without(self, path: str) -> str | None:
         rest = {name: value for name, value in self._filter.items() if name != path}
         return exact_json.dumps(rest) if rest else None
-
-
-@view("/datasets/{dataset}/versions")
-async def versions(visit: Visit) -> web.Response:
-    dataset = await visit.get("datasets.get", datasetId=visit.asked("dataset"))
-    page = await visit.reply("versions.list", datasetId=dataset["id"], pageSize=30, pageNumber=visit.asked("older"))
-    return visit.render("versions.html", dataset=dataset, page=page, to=visit.asked("to") or dataset["version"])
-
-
-@view("/datasets/{dataset}/changes")
-async def changes(visit: Visit) -> web.Response:
-    """A diff takes time in proportion to what changed, so it follows the page."""
-    dataset_id = visit.asked("dataset")
-    between = {name: visit.asked(name) for name in ("from", "to")}
-    page = await visit.page("datasets.diff", datasetId=dataset_id, pageSize=25, **between)
-    return visit.render("parts/changes.html", page=page, dataset_id=dataset_id)
-
-
-@view("/datasets/{dataset}/releases")
-async def releases(visit: Visit) -> web.Response:
-    dataset = await visit.get("datasets.get", datasetId=visit.asked("dataset"))
-    page = await visit.page("releases.list", datasetId=dataset["id"])
-    return visit.render("releases.html", dataset=dataset, page=page)
-
-
-@view("/generations/{generation}")
-async def generation(visit: Visit) -> web.Response:
-    return visit.render("generation.html", **await _progress_of(visit))
-
-
-@view("/generations/{generation}/progress")
-async def progress(visit: Visit) -> web.Response:
-    return visit.render("parts/generation.html", **await _progress_of(visit))
-
-
-async def _progress_of(visit: Visit) -> Json:
-    if not (generation_id := visit.asked("generation")):
-        return {}
-    job = await visit.get("generations.get", generationId=generation_id)
-    waits = job["status"] == GenerationStatus.AWAITING_REVIEW
-    return {"job": job, "drafts": await visit.every("generations.drafts", generationId=generation_id) if waits else []}
-
-
-async def _unfinished(visit: Visit, dataset_id: str | None = None) -> list[Json]:
-    """The recent generations that are drafting or wait for a review."""
-    if not visit.may("editor"):
-        return []
-    recent = await visit.reply("generations.list", datasetId=dataset_id, pageSize=200)
-    return [job for job in recent["data"] if not GenerationStatus(job["status"]).has_ended]
 
 
 async def agents_of(visit: Visit) -> list[str]:

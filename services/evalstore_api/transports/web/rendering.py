@@ -1,4 +1,4 @@
-"""Templates, the stylesheet and scripts as responses."""
+"""Templates, stylesheets and scripts as responses."""
 
 import hashlib
 from collections.abc import Mapping
@@ -42,8 +42,10 @@ _EDITION = hashlib.sha256(repr(sorted(_FILES.items())).encode()).hexdigest()[:12
 
 STATIC = f"/static/{_EDITION}"
 SCRIPTS = sorted(name for name in _FILES if name.endswith(".js"))
+# app.css comes first, so that the sheet of an area can override it.
+STYLESHEETS = sorted((name for name in _FILES if name.endswith(".css")), key=lambda name: (name != "app.css", name))
 _templates.filters.update(FILTERS)
-_templates.globals.update(api=PREFIX, static=STATIC, scripts=SCRIPTS)
+_templates.globals.update(api=PREFIX, static=STATIC, scripts=SCRIPTS, stylesheets=STYLESHEETS)
 
 
 def html(http: web.Request, template: str, context: Mapping[str, Any], status: int = 200) -> web.Response:

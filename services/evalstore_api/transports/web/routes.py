@@ -16,12 +16,19 @@ from evalstore_api.core.dispatch import read_slot_for, report_failure
 from evalstore_api.core.operation import Caller, Services
 from evalstore_api.transports.http.cookies import identify
 from evalstore_api.transports.http.load_shedding import OPEN_REQUEST
-from evalstore_api.transports.web import access_pages, dataset_pages, run_pages
+from evalstore_api.transports.web import (
+    access_pages,
+    check_pages,
+    dataset_pages,
+    generation_pages,
+    history_pages,
+    run_pages,
+)
 from evalstore_api.transports.web.rendering import html, redirect, serve_asset
 from evalstore_api.transports.web.sign_in import HOME, add_sign_in
 from evalstore_api.transports.web.visit import View, Visit
 
-_MODULES = (run_pages, dataset_pages, access_pages)
+_MODULES = (run_pages, dataset_pages, history_pages, check_pages, generation_pages, access_pages)
 VIEWS = [member for module in _MODULES for member in vars(module).values() if isinstance(member, View)]
 
 _PROJECT_COOKIE = "evalstore_project"

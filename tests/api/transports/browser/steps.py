@@ -68,3 +68,12 @@ async def faults_of(page, screens):
                 if found["impact"] in ("serious", "critical"):
                     faults.append((path, scheme, found["id"], found["nodes"][0]["html"]))
     return faults
+
+
+async def shows(page, region, *texts):
+    """The region has the texts, none became an element, and axe finds nothing serious."""
+    for text in texts:
+        await expect(page.locator(region)).to_contain_text(text)
+    await expect(page.locator(f"{region} img")).to_have_count(0)
+    violations = (await Axe().run(page)).response["violations"]
+    assert [found["id"] for found in violations if found["impact"] in ("serious", "critical")] == []

@@ -19,14 +19,9 @@ from tests.api.transports.browser.steps import (
     upload,
     visit,
 )
-from tests.support.api_client import PNG, data, unique
+from tests.support.api_client import PNG
 
 MARKUP = "</textarea><img src=x onerror=alert(1)>'\"{{ 7*7 }}"
-DROP = """([name, text]) => {
-    const dataTransfer = new DataTransfer();
-    dataTransfer.items.add(new File([text], name));
-    document.querySelector("main").dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true}));
-}"""
 
 
 async def test_a_blank_dataset_is_created_and_filled_by_keyboard(page, api):
@@ -191,81 +186,6 @@ async def test_each_file_column_offers_attach_replace_remove_and_download(page, 
     await button(page, "Save").click()
     await told(page, "Saved")
     assert await api.prompts(dataset) == ["Edited while attaching"]
-
-
-async def test_a_dropped_file_is_previewed_and_mapped_before_anything_is_saved(page, api):
-    page.refusals, name = [422], unique()
-    await page.goto("/datasets")
-    await page.evaluate(DROP, ["bad.csv", "prompt,answer\nFine,1\n,2\n"])
-    await expect(dialog(page).get_by_role("alert")).to_contain_text("Line 3:")
-    await expect(button(dialog(page), "Import")).to_be_disabled()
-
-    await page.get_by_label("File to import").set_input_files(upload(f"{name}.csv", b"ask,it's right\nWhy?,Because\n"))
-    await expect(dialog(page).get_by_role("alert")).to_contain_text("Name it with “Prompt column”")
-    await choice(page, "Prompt column").select_option(label="ask")
-    await expect(dialog(page)).to_contain_text("Kept as metadata: it's right")
-    await choice(page, "Expected response column").select_option(label="it's right")
-    await expect(dialog(page).locator("tbody td")).to_have_text(["Why?", "Because"])
-    assert await api.everything("/datasets", name=name) == []
-    await button(dialog(page), "Import").click()
-
-    await expect(page.get_by_role("heading", level=1)).to_have_text(name)
-    await expect(rows(page)).to_contain_text(["Because"])
-
-
-async def test_an_import_that_would_destroy_a_file_needs_consent(page, api, dataset, example):
-    page.refusals = [409]
-    data(await api.attach(example))
-    await visit(page, dataset)
-    await button(page, "Import").click()
-    await page.get_by_label("File to import").set_input_files(upload("new.csv", b"prompt\nSomething else\n"))
-    await choice(page, "Mode").select_option("replace")
-    await expect(dialog(page).get_by_role("alert")).to_contain_text("tick “Import anyway”")
-    await page.get_by_role("checkbox", name="Import anyway").check()
-    await expect(dialog(page)).to_contain_text("1 to delete")
-    await button(dialog(page), "Import").click()
-    await told(page, "1 deleted")
-    assert await api.prompts(dataset) == ["Something else"]
-
-
-async def test_a_version_is_compared_released_and_restored(page, api, dataset):
-    page.refusals = [409]
-    example = await api.add(dataset, "Refunds take five days")
-    await api.edit(example, prompt="Refunds take ten days")
-    await visit(page, dataset, "/versions")
-    await expect(page.locator("del, ins")).to_have_text(["five", "ten"])
-    await button(page, "Release").click()
-    await field(page, "Release name").fill("v1 #final")
-    await page.keyboard.press("Enter")
-    await expect(page.locator(".versions .badge")).to_have_text("v1 #final")
-
-    data(await api.attach(example))
-    await visit(page, dataset, "/versions?to=1")
-    await button(page, "Restore").click()
-    await agree(page, "(notes.txt) attached since will be destroyed", "Restore version")
-    await told(page, "Restored version 1")
-    assert await api.prompts(dataset) == ["Refunds take five days"]
-
-    await button(page, "Dataset actions").click()
-    await button(page, "Delete dataset").click()
-    await agree(page, "cannot be undone", "Delete dataset")
-    await agree(page, "v1 #final", "Delete everything")
-    await told(page, "Dataset deleted")
-    assert (await api.get(f"/datasets/{dataset['id']}")).status_code == 404
-
-
-async def test_deleting_a_release_names_the_files_that_go_with_it(page, api, dataset, example):
-    page.refusals = [409]
-    data(await api.attach(example))
-    data(await api.release(dataset, "v1"))
-    data(await api.delete(f"/examples/{example['id']}/inputArtifact"))
-    await visit(page, dataset, "/releases")
-
-    await button(page, "Delete").click()
-    await agree(page, "Its version stays", "Delete release")
-    await agree(page, "notes.txt", "Delete everything")
-    await told(page, "Release deleted")
-    assert (await api.download(example, version=0)).status_code == 410
 
 
 async def test_rows_and_pages_are_reached_by_keyboard(page, api):

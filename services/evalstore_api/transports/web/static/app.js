@@ -1,13 +1,4 @@
 // Pages are rendered by the server. Each module listens on the document, so it also serves parts that arrive later.
-import "./bulk.js";
-import "./editor.js";
-import "./files.js";
-import "./forms.js";
-import "./importing.js";
-import "./keyboard.js";
-import "./restore.js";
-import "./review.js";
-import "./tokens.js";
 import { $, on } from "./dom.js";
 import { toast } from "./feedback.js";
 
@@ -40,7 +31,9 @@ on("click", "[data-copy]", async (button) => {
   toast("Copied");
 });
 
-if ($("[data-at-once]")) {
+// Every module has run by then.
+addEventListener("DOMContentLoaded", () => {
+  if (!$("[data-at-once]")) return;
   $("[data-at-once]").click();
   history.replaceState(null, "", location.pathname);
-}
+});
