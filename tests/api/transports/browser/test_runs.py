@@ -95,7 +95,7 @@ async def test_a_run_is_started_watched_and_compared(page, api, agents):
     await expect(page.locator("#panel .badge")).to_have_text("Answered")
 
     await page.goto("/")
-    await expect(page.locator(".trend circle")).to_have_count(2)
+    await expect(page.locator(".trend", has_text=agent.name).locator("circle")).to_have_count(2)
     await link(page, "See what got worse").click()
     await link(page, "What is 3 + 3?").click()
     await expect(page.locator("#panel .block")).to_have_text(["What is 3 + 3?", "No idea", "6", "6"])
