@@ -1,6 +1,7 @@
 """The audit log. An entry commits with the change that it describes, and holds only ids and names."""
 
 import time
+from datetime import UTC, datetime
 from typing import Any, NamedTuple, Self
 from uuid import UUID
 
@@ -43,16 +44,28 @@ class Action(NamedTuple):
         return self._replace(subject=made | self.subject)
 
 
+class Entry(NamedTuple):
+    """A row of `audit_entries`."""
+
+    id: UUID
+    project: str | None
+    at: datetime
+    caller: str
+    caller_id: str
+    action: str
+    subject: str
+    once: str | None
+
+    @classmethod
+    def of(cls, caller_id: str, caller: str, action: Action) -> Self:
+        subject = exact_json.dumps(action.subject)
+        once = f"{caller_id} {action.name} {subject}" if action.once else None
+        return cls(new_id(), action.project, datetime.now(UTC), caller, caller_id, action.name, subject, once)
+
+
 async def insert(tx: Connection, caller_id: str, caller: str, action: Action) -> None:
-    subject = exact_json.dumps(action.subject)
-    await tx.execute(
-        """
-        insert into audit_entries (id, project, caller_id, caller, action, subject, once)
-        values ($1, $2, $3, $4, $5, $6, $7) on conflict do nothing
-        """,
-        *(new_id(), action.project, caller_id, caller, action.name, subject),
-        f"{caller_id} {action.name} {subject}" if action.once else None,
-    )
+    entry = Entry.of(caller_id, caller, action)
+    await tx.execute("insert into audit_entries select ($1::audit_entries).* on conflict do nothing", entry)
 
 
 async def page(

@@ -166,13 +166,14 @@ class Call:
                 if await idempotency.find(connection, self.attempt):
                     raise idempotency.AlreadyDone
 
-    async def remember(self, tx: Connection, record: BaseModel | None = None) -> None:
+    async def remember(self, tx: Connection, record: BaseModel | None = None, *, is_audited: bool = False) -> None:
         """Save the audit entry, and the idempotency record: the reply, or the ids to rebuild it from.
 
-        Every write calls this.
+        Every write calls this. One that has stored its `audit_entry` along with its change says `is_audited`.
         """
         self.may_have_committed.set()
-        await self.record(tx, record)
+        if not is_audited:
+            await self.record(tx, record)
         if self.attempt:
             await idempotency.save(tx, self.attempt, record.model_dump_json() if record else "null")
 
@@ -180,6 +181,11 @@ class Call:
         """Add the call to the audit log."""
         if self.action:
             await audit.insert(tx, self.caller.id, self.caller.name, self.action.with_result(result))
+
+    def audit_entry(self, result: BaseModel | None) -> audit.Entry | None:
+        return (
+            audit.Entry.of(self.caller.id, self.caller.name, self.action.with_result(result)) if self.action else None
+        )
 
     @asynccontextmanager
     async def _connection_to_write(self) -> AsyncIterator[Connection]:

@@ -12,6 +12,7 @@ from evalstore._internal.rows import CONTENT_FIELDS, JSON_FIELDS, Row
 from evalstore.errors import TooLarge
 from evalstore.models.events import DatasetChanged
 from evalstore.models.examples import ExampleContent, used_fields
+from evalstore_api.core import audit
 from evalstore_api.core.background import repeat
 from evalstore_api.core.database import Connection
 from evalstore_api.core.ids import id_series
@@ -55,6 +56,7 @@ async def record_version(
     last_sequence_number: int,
     used_fields: Iterable[str] = (),
     revisions: Sequence[Revision] = (),
+    audit_entry: audit.Entry | None = None,
 ) -> int:
     """Make the locked dataset's next version, with `revisions` and any that the caller has written for it."""
     if not counts.total:
@@ -79,6 +81,7 @@ async def record_version(
         created_by=call.caller.name,
         message=message,
         event=(event.routing_key, call.services.outbox.prepare_event(tx, event)),
+        audit_entry=audit_entry,
     )
     if dataset.schema and (counts.added or counts.changed):
         await schemas.require_met(call, tx, changed, is_all_new=counts.added == changed.example_count)
@@ -158,7 +161,8 @@ class Edits:
     def remove(self, current: Revision) -> None:
         self._closed[current.example_id] = current
 
-    async def save(self, message: str | None) -> Saved:
+    async def save(self, message: str | None, audit_entry: audit.Entry | None = None) -> Saved:
+        """`audit_entry` is stored with the version, which saves a round trip while other writers wait."""
         written, closed = list(self._written.values()), list(self._closed.values())
         changed = len(self._written.keys() & self._closed.keys())
         counts = Counts(added=len(written) - changed, changed=changed, removed=len(closed) - changed)
@@ -173,6 +177,7 @@ class Edits:
             last_sequence_number=self._last_sequence_number,
             used_fields={field for revision in written for field in compress(CONTENT_FIELDS, revision[1:])},
             revisions=written,
+            audit_entry=audit_entry,
         )
         held_before = {artifact_id for revision in closed for artifact_id in revision.artifact_ids}
         held_now = {artifact_id for revision in written for artifact_id in revision.artifact_ids}

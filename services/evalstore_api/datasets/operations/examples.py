@@ -149,8 +149,10 @@ async def create_example(call: Call, request: CreateExample) -> Encoded[Example]
     async with locked(call, request.dataset_id, request.if_version) as (tx, dataset):
         edits = Edits(call, tx, dataset)
         added = edits.add(row, _TYPED)
-        await edits.save(request.message)
-        return await _remember_and_reply(call, tx, added)
+        saved = _SavedRevision(example_id=added.example_id, version=added.valid_from)
+        await edits.save(request.message, call.audit_entry(saved))
+        await call.remember(tx, saved, is_audited=True)
+        return await _reply(call, tx, added)
 
 
 @operation("examples.update", "PATCH /examples/{example_id}", role=Role.EDITOR, replay=_replay_example)

@@ -10,6 +10,7 @@ import asyncpg
 from evalstore.errors import KeyTaken, NameTaken, NotFound
 from evalstore.models.datasets import CreateDataset, ListDatasets, TargetType
 from evalstore_api.core import names
+from evalstore_api.core import audit
 from evalstore_api.core.database import Connection
 from evalstore_api.core.ids import new_id
 from evalstore_api.core.paging import Window
@@ -173,6 +174,7 @@ async def insert_version(
     created_by: str,
     message: str | None,
     event: tuple[str, str | None],
+    audit_entry: audit.Entry | None = None,
 ) -> None:
     """Store `dataset` as it is in its new version, with the revisions and the event's routing key and body.
 
@@ -186,6 +188,8 @@ async def insert_version(
                 insert into example_revisions select * from unnest($1::example_revisions[])
             ), event as (
                 insert into outbox (vhost, routing_key, body) select 'mesh', $2, $3 where $3::text is not null
+            ), audit_entry as (
+                insert into audit_entries select * from unnest($16::audit_entries[])
             ), dataset as (
                 update datasets
                 set version = $5, example_count = $6, last_sequence_number = $7, used_fields = $8, updated_at = $9
@@ -207,6 +211,7 @@ async def insert_version(
             created_by,
             message,
             *counts,
+            [audit_entry] if audit_entry else [],
         )
     except asyncpg.UniqueViolationError as error:
         # The detail reads: Key (dataset_id, key)=(<id>, <key>) already exists.
