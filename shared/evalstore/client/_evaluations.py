@@ -12,6 +12,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 import msgspec
+import pydantic_core
 
 from evalstore._internal import exact_json
 from evalstore.client._address import Address
@@ -22,15 +23,16 @@ from evalstore.client._session import HttpCall, RetryPolicy, Session, poll
 from evalstore.client._transport import AsyncTransport, BlockingTransport, finish
 from evalstore.errors import Conflict, EvalstoreError, IdempotencyKeyReused, Invalid
 from evalstore.models.artifacts import ArtifactRole
+from evalstore.models.base import Model
 from evalstore.models.evaluators import FUNCTION
 from evalstore.models.examples import Example
 from evalstore.models.runs import Gates, Run, RunStatus
-from evalstore.models.trials import OpenTrial, Trial, TrialResult
+from evalstore.models.trials import OpenTrial, Trial
 
 # The evaluators are imported where they are used, since most commands need none of their libraries.
 if TYPE_CHECKING:
     from evalstore.evaluation.results import Evaluation
-    from evalstore.evaluation.runner import Agent, AnyEvaluator
+    from evalstore.evaluation.runner import Agent, AnyEvaluator, ResultFields
 
 _BATCH_RESULTS = 1000
 _BATCH_BYTES = 4_000_000
@@ -172,6 +174,10 @@ class _Unparsed(msgspec.Struct):
     data: list[msgspec.Raw]
 
 
+class _Parsed(Model):
+    data: list[OpenTrial]
+
+
 class _ExternalRun:
     """Sends results in batches: at once when one is full, and otherwise a moment after its first result."""
 
@@ -198,7 +204,7 @@ class _ExternalRun:
         async def execute() -> None:
             with progress_bar(-(-run.total // shard[1]), done // shard[1], is_wanted=progress) as advance:
 
-                async def report(_: OpenTrial, result: TrialResult) -> None:
+                async def report(_: OpenTrial, result: ResultFields) -> None:
                     advance()
                     await self._add(result)
 
@@ -228,7 +234,7 @@ class _ExternalRun:
                 raise self._session.foreign_answer() from error
 
         def parsed(trials: list[msgspec.Raw]) -> list[OpenTrial]:
-            return [self._session.parse(OpenTrial, bytes(trial)) for trial in trials]
+            return self._session.parse(_Parsed, b'{"data":[%b]}' % b",".join(trials)).data
 
         following = asyncio.create_task(page(None, limit=_FIRST_PAGE))
         try:
@@ -243,8 +249,8 @@ class _ExternalRun:
     async def _read_file(self, example: Example, role: ArtifactRole) -> bytes:
         return await self._client.read_artifact(example, role=role)
 
-    async def _add(self, result: TrialResult) -> None:
-        self._unsent.append(encoded := result.__pydantic_serializer__.to_json(result, exclude_unset=True))
+    async def _add(self, result: ResultFields) -> None:
+        self._unsent.append(encoded := pydantic_core.to_json(result))
         self._unsent_bytes += len(encoded)
         self._has_any.set()
         if len(self._unsent) >= _BATCH_RESULTS or self._unsent_bytes >= _BATCH_BYTES:

@@ -17,7 +17,7 @@ from evalstore.evaluation.gates import Evidence, failures
 from evalstore.evaluation.output import trial_of
 from evalstore.evaluation.progress import progress_bar
 from evalstore.evaluation.results import WORST_SHOWN, Evaluation, mean_score
-from evalstore.evaluation.runner import Agent, AnyEvaluator, Runner, definitions_of, run_blocking
+from evalstore.evaluation.runner import Agent, AnyEvaluator, ResultFields, Runner, definitions_of, run_blocking
 from evalstore.evaluation.shuffling import shuffled
 from evalstore.evaluation.tallies import Counted, Totals
 from evalstore.models.artifacts import ArtifactRole
@@ -72,8 +72,8 @@ async def evaluate_async(
 
     with progress_bar(len(examples) * repeats, 0, is_wanted=progress) as advance:
 
-        async def report(trial: OpenTrial, result: TrialResult) -> None:
-            store.ended.append((trial.example, result))
+        async def report(trial: OpenTrial, result: ResultFields) -> None:
+            store.ended.append((trial.example, TrialResult(**result)))
             advance()
 
         await Runner(agent, store.definitions, own, read_file, timeout).run(batches(), report, concurrency)

@@ -32,7 +32,7 @@ from evalstore.models.artifacts import ArtifactRole
 from evalstore.models.evaluators import FUNCTION, JUDGE, RUBRICS, Evaluator
 from evalstore.models.examples import Example
 from evalstore.models.generations import JobError
-from evalstore.models.trials import OpenTrial, TrialResult
+from evalstore.models.trials import OpenTrial
 
 T = TypeVar("T")
 
@@ -42,6 +42,8 @@ Scorer = Callable[[Example, Output], Any]
 """Sync or async. It returns a number from 0 to 1, a bool, a Score, or None to skip the example."""
 AnyEvaluator = str | Evaluator | Mapping[str, Any] | Scorer | Judge
 ReadFile = Callable[[Example, ArtifactRole], Awaitable[bytes]]
+ResultFields = dict[str, Any]
+"""The fields of a TrialResult. The server validates them, and doing so here too would add a tenth to a quick trial."""
 
 _NO_REFERENCES = References(())
 NO_ID = UUID(int=0)
@@ -91,7 +93,7 @@ class Runner:
     async def run(
         self,
         batches: AsyncIterator[Sequence[OpenTrial]],
-        report: Callable[[OpenTrial, TrialResult], Awaitable[None]],
+        report: Callable[[OpenTrial, ResultFields], Awaitable[None]],
         concurrency: int,
     ) -> None:
         """The next batch is fetched while this one is executed."""
@@ -119,7 +121,7 @@ class Runner:
         with closing(self._caller):
             await together(fetch(), *(work() for _ in range(concurrency)))
 
-    async def _execute(self, trial: OpenTrial) -> TrialResult:
+    async def _execute(self, trial: OpenTrial) -> ResultFields:
         example, stored = trial.example, trial.stored
         row, fields = example.to_row(), {"example_id": example.id or NO_ID, "repeat": trial.repeat}
         task, references = task_of(row), references_of(row) if self._built_in else _NO_REFERENCES
@@ -133,11 +135,11 @@ class Runner:
                 )
         except (EvalstoreError, OSError) as error:
             cause = JobError(code=getattr(error, "code", "FILE_UNREADABLE"), message=str(error))
-            return TrialResult(**fields, error=cause, measured=False)
+            return fields | {"error": cause, "measured": False}
 
         outputs, answer = (outputs_of(stored), {}) if stored else await self._ask(task)
         if not answer.get("measured", True):
-            return TrialResult(**fields, **answer)
+            return fields | answer
         known = stored.scores if stored else ()
         evaluators = [each for each in self._built_in if each.name not in known] if known else self._built_in
 
@@ -150,7 +152,7 @@ class Runner:
         for name, scorer in self._scorers.items():
             if name not in known:
                 scores.add(name, *await _score_turns(name, scorer, example, outputs))
-        return TrialResult(**fields, **answer, **scores.fields())
+        return fields | answer | scores.fields()
 
     async def _ask(self, task: Task) -> tuple[list[Output], dict[str, Any]]:
         """The answers, and the fields of the result. The conversation ends at the first turn that fails."""

@@ -7,7 +7,7 @@ peers run it in an environment of their own.
 
 import asyncio
 import json
-import resource
+import re
 import sys
 import time
 from pathlib import Path
@@ -78,4 +78,6 @@ if __name__ == "__main__":
     evaluate = globals()[sys.argv[1]](sys.argv[2])
     started = time.perf_counter()
     assert evaluate() == 1
-    print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000)
+    seconds = time.perf_counter() - started
+    # getrusage would count the memory of the process that started this one.
+    print(seconds, int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1000)

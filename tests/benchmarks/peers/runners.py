@@ -20,9 +20,10 @@ async def evaluate(bench, python, library, data):
     server = {"EVALSTORE_URL": bench.connection["url"], "EVALSTORE_TOKEN": bench.connection["token"]}
     environment = server | {"HOME": str(bench.folder), "DO_NOT_TRACK": "1", "AWS_EC2_METADATA_DISABLED": "true"}
     # Without -P, the other peers' modules beside the program would hide libraries of the same names.
-    process = await asyncio.create_subprocess_exec(python, "-P", PROGRAMS, library, data, env=environment, stdout=PIPE)
-    printed, _ = await process.communicate()
-    assert process.returncode == 0
+    command = (python, "-P", PROGRAMS, library, data)
+    process = await asyncio.create_subprocess_exec(*command, env=environment, stdout=PIPE, stderr=PIPE)
+    printed, complaints = await process.communicate()
+    assert process.returncode == 0, complaints.decode()
     return tuple(map(float, printed.splitlines()[-1].split()))
 
 

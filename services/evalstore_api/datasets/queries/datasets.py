@@ -9,8 +9,7 @@ import asyncpg
 
 from evalstore.errors import KeyTaken, NameTaken, NotFound
 from evalstore.models.datasets import CreateDataset, ListDatasets, TargetType
-from evalstore_api.core import names
-from evalstore_api.core import audit
+from evalstore_api.core import audit, names
 from evalstore_api.core.database import Connection
 from evalstore_api.core.ids import new_id
 from evalstore_api.core.paging import Window
