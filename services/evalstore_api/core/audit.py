@@ -15,8 +15,8 @@ from evalstore_api.core.ids import new_id
 from evalstore_api.core.paging import Window
 
 # Only these fields of a request or its result are recorded. A key, a search or a message could quote an example.
-_ASKED = ("dataset_id", "example_id", "run_id", "generation_id", "token_id", "dead_letter_id")
-_NAMED = ("name", "role", "target_agent", "version", "format")
+_ASKED = ("dataset_id", "example_id", "run_id", "trial_id", "generation_id", "token_id", "dead_letter_id")
+_NAMED = ("name", "role", "target_agent", "evaluator", "reviewer", "version", "format")
 _MADE = ("id", "dataset_id", "example_id", "version")
 _LONGEST_NAME = 255
 

@@ -17,6 +17,10 @@ _MOST_REMEMBERED = 50_000
 # the query for its owner.
 _RESOURCES = {
     "run_id": ("run", "select project, false, dataset_id from runs where id = $1"),
+    "trial_id": (
+        "trial",
+        "select project, false, dataset_id from runs where id = (select run_id from trials where id = $1 limit 1)",
+    ),
     "generation_id": ("generation", "select project, false, dataset_id from generations where id = $1"),
     "example_id": (
         "example",
