@@ -25,6 +25,10 @@ _UNQUOTED_CLOSING = re.compile(r"(?<![`'\"])</think>")
 # Each block costs a pass over the reply.
 _MOST_BLOCKS = 100
 _NO_RESULT = "The call was received. Its result is not available."
+_SHOWN_JSON = (
+    *("tags", "metadata", "input", "context", "choices", "tools"),
+    *("accepted_responses", "expected_tool_calls", "reference_context", "assertions"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,13 +100,12 @@ def trial_of(example: Row, result: TrialResult, evaluators: Sequence[Evaluator],
     shown = {
         "sequence_number": example.sequence_number,
         "key": example.key,
-        "tags": exact_json.loads(example.tags or "[]"),
         "split": example.split,
-        "metadata": exact_json.loads(example.metadata or "{}"),
         "prompt": example.prompt,
-        "choices": task.choices,
         "expected_response": example.expected_response,
-        "expected_tool_calls": exact_json.loads(example.expected_tool_calls or "[]"),
+        **{name: exact_json.loads(stored) for name in _SHOWN_JSON if (stored := getattr(example, name))},
+        "follow_ups": exact_json.loads(example.follow_ups or "[]"),
+        "follow_up_answers": result.follow_ups,
         "status": "failed" if result.error else "succeeded",
         "transcript": result.transcript or (transcript_of(task, outputs) if was_asked else []),
         "scores": {each.name: result.scores.get(each.name) for each in evaluators},
