@@ -23,7 +23,7 @@ async def trial_of(api, example, agent=READER, *, file=None):
     dataset = await api.dataset()
     added = await api.add(dataset, **example)
     if file:
-        data(await api.attach(added, file, "my notes.txt"))
+        data(await api.attach(added, file, "my notes #1, 100%25..txt"))
     (trial,) = await trials_of(api, await run_to_end(api, dataset, agent))
     return trial
 
@@ -40,6 +40,7 @@ async def test_it_generates_a_dataset_and_is_evaluated_on_it_with_no_registratio
     assert generation["status"] == "succeeded"
     assert "Does sums and reads files." in model.prompts[-1]
     assert "Adds two numbers." in model.prompts[-1]
+    assert "load_artifact" in model.prompts[-1]
     run = await run_to_end(api, dataset, READER)
     assert counts_of(run) == {"mean": 1, "scored": 5, "skipped": 0, "errors": 0}
     assert run["usage"] == tokens_of(5)
@@ -77,7 +78,8 @@ async def test_an_agent_that_does_not_stream_reads_and_returns_files(stack, api,
     assert written["response"] == "Saved.\n\na: 1\n"
 
 
-@pytest.mark.parametrize(("name", "delivery"), [("Outsider", "inline"), ("Outsider", "uri"), ("QuietOutsider", "uri")])
+@pytest.mark.parametrize("delivery", ["inline", "uri"])
+@pytest.mark.parametrize("name", ["Outsider", "QuietOutsider"])
 async def test_a_file_that_it_cannot_load_is_not_scored(stack, api, name, delivery):
     agent = await registered(stack, name, fileDelivery=delivery)
     trial = await trial_of(api, {"prompt": "Read the file.", "expectedResponse": "x"}, agent, file=b"Unseen")

@@ -160,6 +160,8 @@ async def test_an_agent_that_does_not_stream_is_scored_only_if_its_session_has_t
         gateway.files = {("a.txt", "0"): b"bytes"}
         assert (await reply_from(gateway, WITH_FILE)).text == "Read"
     assert {request.json["method"] for request in gateway.requests} == {"message/send"}
+    sent = [message_in(request)["parts"][-1]["file"] for request in gateway.requests]
+    assert [(file["name"], gateway.uploads[file["uri"]]) for file in sent] == [("a.txt", b"bytes")] * 2
 
 
 async def test_the_text_files_that_it_hands_over_follow_its_answer_once():

@@ -96,10 +96,10 @@ class Origin:
         self._abandoned = True
 
     async def request(
-        self, method: str, url: URL, json: bytes | None = None, headers: Mapping[str, str] | None = None
+        self, method: str, url: URL, content: bytes | None = None, headers: Mapping[str, str] | None = None
     ) -> bytes:
-        """Gives the body of a successful response, or raises AgentError."""
-        return await self._request(method, url, json, {**(headers or {}), "Accept-Encoding": "gzip"}, self._read)
+        """Gives the body of a successful response, or raises AgentError. `content` is JSON unless a header says not."""
+        return await self._request(method, url, content, {**(headers or {}), "Accept-Encoding": "gzip"}, self._read)
 
     async def follow(self, url: URL, take: Callable[[bytes], bool]) -> None:
         """Pass the data of each server-sent event to `take`, until that returns False or the stream ends or breaks."""
@@ -118,21 +118,21 @@ class Origin:
         await self._request("GET", url, None, {"Accept": "text/event-stream", "Accept-Encoding": "identity"}, read)
 
     async def _request(
-        self, method: str, url: URL, json: bytes | None, headers: Mapping[str, str], read: _Read
+        self, method: str, url: URL, content: bytes | None, headers: Mapping[str, str], read: _Read
     ) -> bytes:
         sent = CIMultiDict({**headers, **tracing.headers()})
-        if json:
-            sent["Content-Type"] = "application/json"
+        if content:
+            sent.setdefault("Content-Type", "application/json")
         if self.agent.key_env:
             scheme = "Bearer " if self.key_header.lower() == "authorization" else ""
             sent[self.key_header] = scheme + self._keys[self.agent.key_env]
         for name, value in self.agent.headers.items():
             sent[name] = KEY_IN_HEADER.sub(lambda found: self._keys[found[1]], value).strip()
-        attempt = partial(self._attempt, method, url, json, sent, read)
+        attempt = partial(self._attempt, method, url, content, sent, read)
         return await with_retries(self.agent, attempt, self._deadline, may_defer=self.may_defer)
 
     async def _attempt(
-        self, method: str, url: URL, json: bytes | None, headers: Mapping[str, str], read: _Read
+        self, method: str, url: URL, content: bytes | None, headers: Mapping[str, str], read: _Read
     ) -> bytes:
         if self._abandoned:
             raise asyncio.CancelledError
@@ -143,7 +143,7 @@ class Origin:
                 raise Unreachable(self.agent, cause, "If you trust that address, register it.", final=True)
             try:
                 async with self._pool.session.request(
-                    method, url, data=json, headers=headers, proxy=proxy, allow_redirects=False
+                    method, url, data=content, headers=headers, proxy=proxy, allow_redirects=False
                 ) as response:
                     body = await read(response)
                 if response.status not in _REDIRECTS or "Location" not in response.headers:
@@ -152,7 +152,7 @@ class Origin:
             except (aiohttp.ClientError, HttpProcessingError, ValueError) as error:
                 raise Transient(self._unreachable(error)) from None
             if response.status in _REDIRECTS_TO_GET:
-                method, json = "GET", None
+                method, content = "GET", None
         # In A2A, an error in a successful response is JSON-RPC's, which a2a-sdk reads.
         if 200 <= response.status < 300 and not (self.agent.protocol == "openai" and error_in(body)):
             return keys.hidden_in_reply(self.agent, body)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import time
 import uuid
 from contextlib import suppress
@@ -11,6 +12,7 @@ from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import quote as percent_encode
 
+import httpx
 from a2a.compat.v0_3 import types as v03
 from a2a.types import AgentCard
 from google.protobuf.json_format import ParseDict
@@ -28,6 +30,7 @@ from evalstore_worker.agents.calls import (
     QuestionFile,
     Reply,
     Transient,
+    Undeliverable,
     Unreachable,
     check_reply_size,
     note_delay,
@@ -43,6 +46,8 @@ _API = "/api/v1"
 _CARD_CACHE_SECONDS = 10
 _UNKNOWN_SESSION = "Session not found"
 _NO_SUCH_ROUTE = (404, 405)
+# The gateway puts a file's name in a URI without escaping it, and refuses to store one with two dots in a row.
+_UNFIT_FOR_NAME = re.compile(r"[#?%\\]|\.(?=\.)|^\s|\s$")
 
 
 class _NotListed(Unreachable):
@@ -63,6 +68,8 @@ class SamCaller:
     async def ask(self, agent: Agent, question: Question, deadline: float) -> Reply:
         # A session keeps a question that failed, so one is asked again only if it can start a new session.
         is_repeatable = not question.earlier and (question.file is None or isinstance(question.file.content, bytes))
+        if file := question.file:
+            question = replace(question, file=replace(file, name=_UNFIT_FOR_NAME.sub("_", file.name)))
         attempt = partial(self._attempt, agent, question, deadline)
         return await with_retries(agent, attempt, deadline if is_repeatable else 0, may_defer=question.may_defer)
 
@@ -77,7 +84,7 @@ class SamCaller:
         try:
             card = await self._recent_card(origin)
             # Shielded, since a task can be cancelled only once the answer to this has told us its id.
-            starting = asyncio.create_task(_start(origin, card, message))
+            starting = asyncio.create_task(_start(origin, card, message, question.file))
             started = await asyncio.shield(starting)
             # The agent is at work now, so a busy gateway is waited for.
             origin.may_defer = False
@@ -89,8 +96,8 @@ class SamCaller:
                 raise Transient(Unreachable(agent, cause, advice, fault=Fault.OTHER))
             files = _SessionFiles(origin, message, started)
             # Without events, the session is all that shows whether the agent got its file.
-            if question.file and not started.is_streamed and await files.lacks(question.file):
-                raise events.file_not_loaded("it is not in the session")
+            if question.file and not started.is_streamed and (doubt := await files.doubt_about(question.file)):
+                raise events.file_not_loaded(doubt)
             reply = events.reply(await files.texts_of(events.returned_files()))
             # Each request here is a task of its own, so the next turn shares only the session.
             return replace(reply, context_id=message.context_id or "", waiting_task_id="")
@@ -175,7 +182,7 @@ async def _own_card(origin: Origin) -> dict[str, Any]:
     return cards[name]
 
 
-async def _start(origin: Origin, card: dict[str, Any], message: v03.Message) -> _Started:
+async def _start(origin: Origin, card: dict[str, Any], message: v03.Message, file: QuestionFile | None) -> _Started:
     """Only a streamed task has events. An agent whose card says that it does not stream refuses such a task."""
     match card:
         case {"capabilities": {"streaming": False}}:
@@ -186,7 +193,30 @@ async def _start(origin: Origin, card: dict[str, Any], message: v03.Message) -> 
             except Refused as refusal:
                 if refusal.status not in _NO_SUCH_ROUTE:
                     raise
+    if file and isinstance(file.content, bytes):
+        # The gateway puts an inline file in the session, whether or not the agent can read it there. A file in another
+        # session is copied in by the agent itself, and that copy shows that it could.
+        uri = await _upload(origin, file.name, file.media_type, file.content)
+        for part in message.parts:
+            if isinstance(part.root, v03.FilePart):
+                part.root.file = v03.FileWithUri(uri=uri, name=file.name, mime_type=file.media_type)
     return _Started(await _submit(origin, "send", message), is_streamed=False)
+
+
+async def _upload(origin: Origin, name: str, media_type: str, content: bytes) -> str:
+    """Store a file in a new session, and return its URI."""
+    form = httpx.Request("POST", "/", data={"filename": name}, files={"upload_file": ("file", content, media_type)})
+    url, headers = _route(origin, "artifacts", "upload"), {"Content-Type": form.headers["Content-Type"]}
+    try:
+        body = await origin.request("POST", url, form.read(), headers)
+    except Refused as refusal:
+        cause = f"is behind a gateway that did not store the input file, and {refusal.cause}"
+    else:
+        with suppress(*MALFORMED):
+            if isinstance(uri := json.loads(body)["uri"], str):
+                return uri
+        cause = "is behind a gateway that named no place for the input file"
+    raise Undeliverable(origin.agent, cause, "Let the token create artifacts, and check the gateway's log.")
 
 
 async def _submit(origin: Origin, verb: str, message: v03.Message) -> str:
@@ -207,12 +237,18 @@ class _SessionFiles:
         self._message = message
         self._may_be_unknown = not started.is_streamed
 
-    async def lacks(self, file: QuestionFile) -> bool:
-        """False if the gateway cannot tell."""
+    async def doubt_about(self, file: QuestionFile) -> str | None:
+        """None if the agent has copied its input file into the session."""
         name = file.name if isinstance(file.content, bytes) else artifact_name(file.content.uri)
-        with suppress(Refused, *MALFORMED):
-            return bool(json.loads(await self._get(name, "versions")) == [])
-        return False
+        try:
+            versions = await self._get(name, "versions")
+        except Refused as refusal:
+            return f"asked whether it is in the session, the gateway {refusal.cause}"
+        with suppress(*MALFORMED):
+            match json.loads(versions):
+                case [int(), *_]:
+                    return None
+        return "it is not in the session"
 
     async def texts_of(self, files: list[ReturnedFile]) -> list[str]:
         """A file that is not text is passed over."""

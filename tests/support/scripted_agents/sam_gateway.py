@@ -19,6 +19,7 @@ class Gateway(ScriptedAgent):
     cards: list[dict] = field(default_factory=list)
     files: dict[tuple[str, str], bytes] = field(default_factory=dict)
     """What it can serve, by name and version."""
+    uploads: dict[str, bytes] = field(default_factory=dict)
 
 
 class Events(list):
@@ -121,6 +122,11 @@ async def sam_agent(script, *, name="Scripted", token=None, verbs=("stream", "se
         content = gateway.files.get((http_request.match_info["name"], http_request.match_info["version"]))
         return web.Response(body=content, status=404 if content is None else 200)
 
+    async def upload(http_request):
+        form = await http_request.post()
+        gateway.uploads[uri := f"artifact://gateway/user/{uuid.uuid4().hex}/file"] = form["upload_file"].file.read()
+        return web.json_response({"uri": uri, "filename": form["filename"]}, status=201)
+
     async def list_versions(http_request):
         return web.json_response(
             [int(version) for name, version in gateway.files if name == http_request.match_info["name"]]
@@ -128,6 +134,7 @@ async def sam_agent(script, *, name="Scripted", token=None, verbs=("stream", "se
 
     async with http_server(
         web.get("/api/v1/artifacts/{session}/{name}/versions", guarded(list_versions)),
+        web.post("/api/v1/artifacts/upload", guarded(upload)),
         web.get("/api/v1/agentCards", guarded(list_cards)),
         *(web.post(f"/api/v1/message:{verb}", guarded(submit)) for verb in verbs),
         web.get("/api/v1/sse/subscribe/{task}", guarded(subscribe)),
