@@ -9,7 +9,7 @@ from pydantic import Field, field_validator
 from evalstore.models.agents import Usage
 from evalstore.models.artifacts import Artifact
 from evalstore.models.base import Model, Request
-from evalstore.models.examples import Example, ToolCall
+from evalstore.models.examples import Assertion, Example, FollowUp, Tool, ToolCall
 from evalstore.models.generations import JobError
 
 KEPT_CHARACTERS = 1_000_000
@@ -95,10 +95,18 @@ class Trial(Model):
     split: str | None = None
     metadata: dict[str, Any] = Field(default_factory=dict)
     prompt: str
+    input: dict[str, Any] | list[dict[str, Any]] | None = Field(None, exclude_if=operator.not_)
+    context: str | list[str] | None = Field(None, exclude_if=operator.not_)
+    tools: list[Tool] = Field(default_factory=list, exclude_if=operator.not_)
     choices: list[str] = Field(default_factory=list)
     """In the order in which the agent got them, which the letter in `expectedResponse` follows."""
     expected_response: str | None
+    accepted_responses: list[str] = Field(default_factory=list, exclude_if=operator.not_)
     expected_tool_calls: list[ToolCall] = Field(default_factory=list)
+    reference_context: list[str] = Field(default_factory=list, exclude_if=operator.not_)
+    assertions: list[Assertion] = Field(default_factory=list, exclude_if=operator.not_)
+    follow_ups: list[FollowUp] = Field(default_factory=list, exclude_if=operator.not_)
+    """The later turns, each with its own references."""
     status: Literal["succeeded", "failed"]
     response: str | None
     """The answer to the first prompt."""
@@ -116,6 +124,8 @@ class Trial(Model):
     """True if only the first 1,000,000 characters are kept. The heuristics scored all of it."""
     tool_calls: list[ToolCall] = Field(default_factory=list)
     """The calls in the answer to the first prompt."""
+    follow_up_answers: list[LaterAnswer] = Field(default_factory=list, exclude_if=operator.not_)
+    """In the order of `followUps`, as far as the agent answered."""
     transcript: list[TranscriptMessage] = Field(default_factory=list)
     """The whole conversation, with each follow-up and its answer."""
     latency_ms: float | None
