@@ -52,18 +52,21 @@ async def download(page, control):
 
 
 async def faults_of(page, screens):
-    """What axe finds serious, and what overflows a phone. Each screen is a path, and what to do there first."""
+    """What axe finds serious, and what overflows a phone or 1024 px. Each screen is a path, and a first step."""
     faults, axe = [], Axe()
     for path, prepare in screens.items():
         await page.goto(path)
         if prepare:
             await prepare()
         await expect(page.locator(".loading:visible")).to_have_count(0)
-        for scheme, width in (("dark", 380), ("light", 1360)):
-            await page.emulate_media(color_scheme=scheme)
+        # axe is slow, and finds at the middle width what it finds at the others.
+        for scheme, width in (("dark", 380), (None, 1024), ("light", 1360)):
             await page.set_viewport_size({"width": width, "height": 900})
             if await page.evaluate("document.documentElement.scrollWidth") > width:
                 faults.append((path, width, "overflows"))
+            if not scheme:
+                continue
+            await page.emulate_media(color_scheme=scheme)
             for found in (await axe.run(page)).response["violations"]:
                 if found["impact"] in ("serious", "critical"):
                     faults.append((path, scheme, found["id"], found["nodes"][0]["html"]))

@@ -1,13 +1,14 @@
 // A form's controls as JSON text. JSON that the user typed is never parsed into values, which would round large
 // integers and reorder numeric keys.
 import { Refusal } from "./api.js";
-import { $$, commaList, on } from "./dom.js";
+import { $$, commaList } from "./dom.js";
 
-// A one-line input drops the line breaks of its default, so a difference alone does not show an edit.
-on("input", "input, textarea, select", (control) => (control.dataset.touched = ""));
-
+/** Whether a control differs from what the server sent, however it came to: typed, pasted or restored by the browser. */
 export function isChanged(control) {
-  return "touched" in control.dataset && control.value !== control.defaultValue;
+  if (control.type === "checkbox" || control.type === "radio") return control.checked !== control.defaultChecked;
+  if (control.options) return control.selectedIndex !== Math.max([...control.options].findIndex((option) => option.defaultSelected), 0);
+  // A one-line input drops the line breaks of its default.
+  return control.value !== (control.type === "textarea" ? control.defaultValue : control.defaultValue.replace(/[\r\n]/g, ""));
 }
 
 /** Only the fields that the user changed, with null for one that was emptied. */

@@ -8,6 +8,7 @@ import { inOurWords } from "./wording.js";
 const POLL_MILLISECONDS = 700;
 const TYPING_MILLISECONDS = 200;
 const served = new WeakMap($$("[data-region], [data-poll]").map((region) => [region, region.outerHTML]));
+const settlers = [];
 let refreshing;
 let typing;
 
@@ -15,7 +16,6 @@ export const hasEdits = (root = $("#panel")) => Boolean(root) && $$("input, text
 
 export async function fetchPage(url, signal) {
   const response = await reach(url, { signal });
-  if (new URL(response.url).pathname === "/sign-in") throw new Refusal({ code: "UNAUTHORIZED" });
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (!response.ok) throw new Refusal({ message: $("#failure", page)?.textContent ?? "This could not be loaded." });
   return { page, url: response.url };
@@ -57,9 +57,22 @@ export async function refresh(target = location.href, remember = "replaceState")
   }
 }
 
+/** Shows a write that has succeeded, and says `done`. If the page cannot be fetched, that is no failure of the write. */
+export async function refreshAfter(done, target) {
+  try {
+    await refresh(target);
+    toast(done);
+  } catch (refusal) {
+    if (!(refusal instanceof Refusal)) throw refusal;
+    toast(`${done.replace(/\.$/, "")}. The page could not be updated to show it. Reload it when you can.`, "warn");
+  }
+}
+
+/** Calls `work` once the page has loaded, and whenever a part of it has been replaced. */
+export const onSettle = (work) => settlers.push(work);
+
 export function settle() {
-  const opened = new URLSearchParams(location.search).get("example");
-  for (const row of $$("tr[data-id]")) row.classList.toggle("opened", row.dataset.id === opened);
+  for (const work of settlers) work();
   for (const place of $$("[data-load]")) if (!place.closest("details:not([open])")) load(place);
 }
 
@@ -68,7 +81,9 @@ async function load(place) {
   delete place.dataset.load;
   try {
     place.replaceChildren(...(await fetchPage(url)).page.body.childNodes);
+    settle();
   } catch (refusal) {
+    if (!(refusal instanceof Refusal)) throw refusal;
     const retry = element("button", "", "Try again");
     retry.onclick = () => ((place.dataset.load = url), load(place));
     place.replaceChildren(element("p", "notice bad", element("span", "", inOurWords(refusal)), retry));
@@ -110,9 +125,11 @@ async function watch() {
     } else if ($("[data-watch]") && !document.hidden) await refresh();
   } catch (refusal) {
     toast(inOurWords(refusal), "bad");
+    if (refusal.code === "SIGNED_OUT") return;
   }
   if ($("[data-poll], [data-watch]")) setTimeout(watch, POLL_MILLISECONDS);
 }
 
-settle();
+// Every module has run by then.
+addEventListener("DOMContentLoaded", settle);
 setTimeout(watch, POLL_MILLISECONDS / 2);

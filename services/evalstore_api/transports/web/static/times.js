@@ -1,0 +1,17 @@
+// The server does not know the reader's time zone, so it writes times in UTC and they are rewritten here.
+import { $$ } from "./dom.js";
+import { onSettle } from "./view.js";
+
+const format = (options) => new Intl.DateTimeFormat("en", { hourCycle: "h23", ...options }).format;
+const thisYear = format({ month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
+const otherYear = format({ dateStyle: "medium" });
+const inFull = format({ dateStyle: "full", timeStyle: "long" });
+
+onSettle(() => {
+  for (const time of $$("time[data-utc]")) {
+    const moment = new Date(time.dateTime);
+    time.textContent = (moment.getFullYear() === new Date().getFullYear() ? thisYear : otherYear)(moment);
+    time.title = inFull(moment);
+    delete time.dataset.utc;
+  }
+});
