@@ -17,7 +17,7 @@ export const hasEdits = (root = $("#panel")) => Boolean(root) && $$("input, text
 export async function fetchPage(url, signal) {
   const response = await reach(url, { signal });
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  if (!response.ok) throw new Refusal({ message: $("#failure", page)?.textContent ?? "This could not be loaded." });
+  if (!response.ok) throw new Refusal({ code: response.status === 404 ? "NOT_FOUND" : undefined, message: $("#failure", page)?.textContent ?? "This could not be loaded." });
   return { page, url: response.url };
 }
 
@@ -124,6 +124,8 @@ async function watch() {
       if (!fresh.dataset.poll) await refresh();
     } else if ($("[data-watch]") && !document.hidden) await refresh();
   } catch (refusal) {
+    // The server's own page says what became of a job that is gone.
+    if (refusal.code === "NOT_FOUND" && !job) return location.reload();
     toast(inOurWords(refusal), "bad");
     if (refusal.code === "SIGNED_OUT") return;
   }
