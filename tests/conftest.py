@@ -3,6 +3,7 @@ from functools import partial
 
 import pytest
 
+from evalstore_api.imports.operations import start_fork_server
 from tests.support.mesh_client import mesh_service
 from tests.support.runs import Agents
 from tests.support.stack import private_servers, running_stack
@@ -11,7 +12,9 @@ SPARE_VHOST = "spare"
 
 
 def pytest_configure():
-    """A shell's `&` starts us with SIGINT ignored. Children inherit that, and would not hear a test's Ctrl-C."""
+    # A process has one fork server. Were another test to start it first, each import would load the parser anew.
+    start_fork_server()
+    # A shell's `&` starts us with SIGINT ignored. Children inherit that, and would not hear a test's Ctrl-C.
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
