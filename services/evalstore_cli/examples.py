@@ -13,6 +13,7 @@ from rich.text import Text
 
 from evalstore._internal import safe_text
 from evalstore._internal.readable import READABLE
+from evalstore._internal.search import value_at
 from evalstore._internal.text import stretches
 from evalstore.client import Client, RoleName, VersionName, as_uuid
 from evalstore.errors import Forbidden, Invalid, NotFound
@@ -91,12 +92,17 @@ def label(example: Example) -> str:
     return f"#{example.sequence_number}" + (f" {safe_text.excerpt(example.key, 40)}" if example.key else "")
 
 
-def print_examples(examples: Iterable[Example]) -> None:
-    if output.on_terminal():
-        print_table(_COLUMNS + _TASK_COLUMNS, ((*_row(example), *_task_cells(example)) for example in examples))
-    else:
-        # Scripts read these by position, and `--json` has the rest.
-        print_table(_COLUMNS, map(_row, examples))
+def print_examples(examples: Iterable[Example], metadata_paths: Sequence[str] = ()) -> None:
+    # Scripts read the columns by position, and `--json` has the rest.
+    with_task = output.on_terminal()
+
+    def cells(example: Example) -> tuple[Cell, ...]:
+        chosen = (value_at(example.metadata, path) for path in metadata_paths)
+        texts = (None if value is None else as_text(value) for value in chosen)
+        return *_row(example), *(_task_cells(example) if with_task else ()), *texts
+
+    chosen_columns = [Column(path, stretch=1) for path in metadata_paths]
+    print_table([*_COLUMNS, *(_TASK_COLUMNS if with_task else ()), *chosen_columns], map(cells, examples))
 
 
 def content_fields(example: Example | Draft) -> Iterator[tuple[str, str | None]]:

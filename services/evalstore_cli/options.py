@@ -79,6 +79,7 @@ def selection_options(action: Action) -> Action:
     """Gives the command `selection`."""
 
     @version_option
+    @click.option("--number", "sequence_numbers", multiple=True, type=int, help="Has this number. Repeatable.")
     @click.option("--where", multiple=True, metavar="PATH=VALUE", help="A metadata value. Repeat a path for either.")
     @click.option("--tag", multiple=True, help="Has this tag. Repeat it for all of several.")
     @click.option("--split", multiple=True, help="Is in this split. Repeat it for either.")

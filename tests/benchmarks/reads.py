@@ -19,7 +19,7 @@ async def measure(bench):
 
     deep = max(bench.size * 9 // 10 // 50, 1)
     cursor = json.loads(await page(pageNumber=deep))["meta"]["pagination"]["nextCursor"] or ""
-    rare = json.dumps({"topic": RARE_TOPIC})
+    rare, french = json.dumps({"topic": RARE_TOPIC}), json.dumps({"language": "fr"})
     for work, read, times in [
         ("First page of 50", page, 200),
         ("Deep page of 50, by cursor", partial(page, cursor=cursor), 200),
@@ -30,10 +30,16 @@ async def measure(bench):
             partial(bench.fetch, "GET", f"{path}/export", params={"filter": rare}),
             11,
         ),
-        ("First page of a 25% filter", partial(page, filter='{"language": "fr"}'), 5),
+        ("First page of a 25% filter", partial(page, filter=french), 5),
         ("Text search, ASCII", partial(page, search=RARE_WORD), 5),
         ("Text search, CJK", partial(page, search="退款政策"), 5),
         ("Text search, other scripts", partial(page, search="CAFÉ NAÏVE"), 5),
     ]:
         report(work, await median(read, times) * 1000, "ms")
+    report("First 50 of a 25% filter, uncounted", await median(partial(page, first=51, filter=french), 5) * 1000, "ms")
+    # An order is kept once it is found, so each of these is timed once.
+    for field in ("prompt", "-updatedAt", "metadata.topic"):
+        report(f"First 50 by {field}", await median(partial(page, sort=field, first=51), 1) * 1000, "ms")
+        report(f"Whole order by {field}", await median(partial(page, sort=field), 1) * 1000, "ms")
+    report("Deep page of a sorted list", await median(partial(page, sort="prompt", pageNumber=deep), 20) * 1000, "ms")
     report("Pages of 50, 16 clients", await per_second(page), "/s")

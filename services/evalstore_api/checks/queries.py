@@ -1,5 +1,7 @@
 """Counts the examples in each group, as `Dataset.group_by` gathers them. Users' values are always parameters."""
 
+from asyncpg import Record
+
 from evalstore._internal import exact_json
 from evalstore.dataset import name_of
 from evalstore.errors import TooLarge
@@ -7,6 +9,7 @@ from evalstore.models.insights import Group, ListGroups
 from evalstore_api.core.database import Connection
 from evalstore_api.datasets.queries.datasets import Snapshot
 from evalstore_api.datasets.queries.selections import Conditions, matching_rows, routes_of
+from evalstore_api.datasets.recent import RecentAnswers
 
 # An example has a value at each of two routes at most, and is a member of a group for each item of each.
 # Examples whose values are written alike are counted together first, since taking values apart is slow.
@@ -29,10 +32,11 @@ _GROUPS = """
         select sum(count)::bigint as count, min(first) as first from members group by value
     )
     select (select count(*) from groups) as total, count,
-        case when sum(octet_length(first)) over (order by first rows unbounded preceding) <= $5 then first end as first
+        case when sum(octet_length(first)) over (order by {order} rows unbounded preceding) <= $5 then first end as kept
     from (select) one
-    left join (select count, first from groups order by first offset $3 limit $4) page on true order by page.first
+    left join (select count, first from groups order by {order} offset $3 limit $4) page on true order by {order}
 """
+_ORDERS = {None: "first", "count": "count, first", "-count": "count desc, first"}
 _PLACE_DIGITS = 16 + 8
 _ITEMS = """
     json_array_elements(
@@ -40,27 +44,31 @@ _ITEMS = """
     ) with ordinality as listed (item, place)
 """
 
+_pages = RecentAnswers[list[Record]](
+    max_bytes=16_000_000, size_of=lambda rows: sum(200 + len(row["kept"] or "") for row in rows)
+)
+
 
 async def page_of_groups(
     connection: Connection, snapshot: Snapshot, request: ListGroups, offset: int, size: int, max_bytes: int
 ) -> tuple[list[Group], int]:
-    """Groups in order of first appearance, and the number of all."""
+    """A page of groups, and the number of all."""
     conditions = Conditions(snapshot.dataset_id, request, taken=5, used_fields=snapshot.used_fields)
     nested, flat, *_ = (*_values(conditions, snapshot, request), "null::json")
     query = _GROUPS.format(
         nested=nested,
         flat=flat,
+        order=_ORDERS[request.sort],
         rows=matching_rows(conditions),
         nested_items=_ITEMS.format("nested::json"),
         flat_items=_ITEMS.format("flat::json"),
     )
-    rows = await connection.fetch(
-        query, snapshot.dataset_id, snapshot.version, offset, size, max_bytes, *conditions.parameters
-    )
+    parameters = (snapshot.dataset_id, snapshot.version, offset, size, max_bytes, *conditions.parameters)
+    rows = await _pages.get(snapshot, (query, parameters), lambda: connection.fetch(query, *parameters))
     # Not sent in pieces, since each piece would have to count the whole selection again.
-    if rows[-1]["count"] and not rows[-1]["first"]:
+    if rows[-1]["count"] and not rows[-1]["kept"]:
         raise TooLarge(f"The values of these groups have more than {max_bytes:,} bytes. Ask for a smaller pageSize.")
-    values = [(exact_json.loads(row["first"][_PLACE_DIGITS:]), row["count"]) for row in rows if row["first"]]
+    values = [(exact_json.loads(row["kept"][_PLACE_DIGITS:]), row["count"]) for row in rows if row["kept"]]
     return [Group(name=name_of(value), value=value, count=count) for value, count in values], rows[0]["total"]
 
 

@@ -13,12 +13,13 @@ from evalstore.errors import ArtifactGone
 from evalstore.formats import BundleWriter, LayoutWriter, Writer, create_layout_writer, create_writer
 from evalstore.models.imports import ExportExamples
 from evalstore.models.tokens import Role
+from evalstore_api.core.database import Connection
 from evalstore_api.core.operation import Call, operation
 from evalstore_api.core.replies import PIECE_BYTES, FileReply
 from evalstore_api.datasets import artifacts
 from evalstore_api.datasets.artifacts import read_artifact
-from evalstore_api.datasets.queries import files
-from evalstore_api.datasets.queries.datasets import snapshot_of
+from evalstore_api.datasets.queries import datasets, files
+from evalstore_api.datasets.queries.datasets import Snapshot, snapshot_of
 from evalstore_api.datasets.queries.files import PlacedFile
 from evalstore_api.datasets.queries.selections import Matches, Reader
 
@@ -33,6 +34,7 @@ async def export_examples(call: Call, request: ExportExamples) -> FileReply:
     is_bundle = request.format == "bundle"
     async with call.connection() as connection:
         snapshot = await snapshot_of(connection, request.dataset_id, request.version)
+        stem = await _file_stem(connection, snapshot, request.version)
         limit = None if is_bundle or request.conditions() else 1
         placed = await files.in_version(connection, snapshot.dataset_id, snapshot.version, limit=limit)
     reader = Reader(snapshot, request)
@@ -74,7 +76,16 @@ async def export_examples(call: Call, request: ExportExamples) -> FileReply:
     await anext(chunks)  # From here on, closing the chunks closes the writer, even if the reply is refused.
     # The writers of binary formats keep buffers of about a batch's size.
     kept = 8 * len(matches.numbers or ()) + _BYTES_PER_LISTED_FILE * len(placed) + (0 if is_text else PIECE_BYTES)
-    return FileReply(f"{snapshot.dataset_name}.{writer.extension}", writer.media_type, chunks, headers, kept)
+    return FileReply(f"{stem}.{writer.extension}", writer.media_type, chunks, headers, kept)
+
+
+async def _file_stem(connection: Connection, snapshot: Snapshot, asked: int | str | None) -> str:
+    """A release or an earlier version is named as such, so that its file is not taken for the latest."""
+    if isinstance(asked, str):
+        return f"{snapshot.dataset_name}-{asked}"
+    if asked is None or asked == (await datasets.get(connection, snapshot.dataset_id)).version:
+        return snapshot.dataset_name
+    return f"{snapshot.dataset_name}-version-{asked}"
 
 
 async def _examine(call: Call, writer: LayoutWriter, reader: Reader, matches: Matches) -> None:

@@ -82,10 +82,20 @@ def list_command(search: str | None, as_json: bool) -> None:
 @click.argument("dataset")
 @click.argument("example", required=False)
 @selection_options
+@click.option(
+    "--sort", metavar="FIELD", help="Such as prompt, updatedAt or metadata.level. With - before it, descending."
+)
+@click.option("--column", "columns", multiple=True, metavar="PATH", help="Also show this metadata field. Repeatable.")
 @limit_options(on_terminal=20)
 @json_option
 def show_command(
-    dataset: str, example: str | None, selection: SelectionOptions, limit: int | None, as_json: bool
+    dataset: str,
+    example: str | None,
+    selection: SelectionOptions,
+    sort: str | None,
+    columns: tuple[str, ...],
+    limit: int | None,
+    as_json: bool,
 ) -> None:
     """Show DATASET's examples, or the whole of one EXAMPLE."""
     if example is not None and selection.keys() - {"version"}:
@@ -96,11 +106,13 @@ def show_command(
         found = find_example(client, info, example, selection.get("version"))
         output.print_json(found) if as_json else _print_example(info, found)
     else:
-        examples = client.list_examples(info, limit=limit, **selection)
-        output.print_json(examples) if as_json else _print_selection(info, examples, selection)
+        examples = client.list_examples(info, sort=sort, limit=limit, **selection)
+        output.print_json(examples) if as_json else _print_selection(info, examples, selection, columns)
 
 
-def _print_selection(dataset: DatasetInfo, examples: Listing[Example], selection: SelectionOptions) -> None:
+def _print_selection(
+    dataset: DatasetInfo, examples: Listing[Example], selection: SelectionOptions, columns: tuple[str, ...]
+) -> None:
     if output.on_terminal():
         noun = "matching example" if selection.keys() - {"version"} else "example"
         output.say(heading(dataset.name, f"version {examples.version}, {wording.counted(examples.total, noun)}"))
@@ -108,7 +120,7 @@ def _print_selection(dataset: DatasetInfo, examples: Listing[Example], selection
             output.say(safe_text.excerpt(dataset.description, 300))
         if examples:
             output.say()
-    print_examples(examples)
+    print_examples(examples, columns)
     note_the_rest(examples, "example")
 
 

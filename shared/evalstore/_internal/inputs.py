@@ -30,7 +30,7 @@ def has_main_text(structured: StructuredInput) -> bool:
 
 
 def holds(structured: StructuredInput, prompt: str) -> bool:
-    return _locate(structured, prompt) is not None
+    return locate(structured, prompt) is not None
 
 
 def agree(structured: StructuredInput, prompt: str) -> bool:
@@ -40,7 +40,7 @@ def agree(structured: StructuredInput, prompt: str) -> bool:
 
 def input_after_edit(structured: StructuredInput, old_prompt: str, new_prompt: str) -> StructuredInput:
     """The input once its prompt has been edited."""
-    if (path := _locate(structured, old_prompt)) is not None:
+    if (path := locate(structured, old_prompt)) is not None:
         edited: StructuredInput = _replace(structured, path, new_prompt)
         return edited
     if old_prompt == exact_json.dumps(structured):
@@ -53,17 +53,21 @@ def input_after_edit(structured: StructuredInput, old_prompt: str, new_prompt: s
 def prompt_after_edit(old: StructuredInput | None, old_prompt: str, new: StructuredInput) -> str:
     """The prompt once its input has been edited: the text that is now in the prompt's place."""
     if isinstance(old, dict) and "messages" not in old:
-        path = _locate(old, old_prompt)
+        path = locate(old, old_prompt)
         for place, text in _texts(new, ()):
             if place == path:
                 return text
+    # A message may have several texts, and the prompt need not be its first.
+    if any(text == old_prompt for _, text in _main_texts(new)):
+        return old_prompt
     written_apart = old is None or old_prompt != exact_json.dumps(old)
     if written_apart and not has_main_text(new):
         return old_prompt
     return prompt_of(new)
 
 
-def _locate(structured: StructuredInput, prompt: str) -> _Path | None:
+def locate(structured: StructuredInput, prompt: str) -> _Path | None:
+    """The steps that lead to the prompt in the input, if it is there."""
     # An import may have taken the prompt from any field of an object, so all are candidates.
     candidates = [*_main_texts(structured), *(_texts(structured, ()) if isinstance(structured, dict) else ())]
     return next((path for path, text in candidates if text == prompt), None)

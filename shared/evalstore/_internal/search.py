@@ -1,4 +1,4 @@
-"""What `search` and `hasExpected` look at in an example. The server's SQL is built from the same declarations."""
+"""What `search`, `hasExpected` and `sort` look at in an example. The server's SQL is built from these declarations."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -41,6 +41,14 @@ def has_reference(row: Row) -> bool:
     if any(getattr(row, field) for field in SCORED_FIELDS):
         return True
     return any(turn.keys() != {"prompt"} for turn in exact_json.loads(row.follow_ups or "[]"))
+
+
+def value_at(metadata: dict[str, Any], path: str) -> Any:
+    """The value that a sort by this dotted path goes by, or None. A column's own name may have dots in it."""
+    value: Any = metadata
+    for step in path.split("."):
+        value = value.get(step) if isinstance(value, dict) else None
+    return metadata.get(path) if value is None else value
 
 
 def _texts_at(value: Any, steps: list[str]) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """The methods about examples and their files."""
 
 import io
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from typing import Any, Literal, Unpack
 
 from evalstore.client._datasets import DatasetMethods
@@ -26,7 +26,7 @@ from evalstore.models.artifacts import (
     ListedArtifact,
     Upload,
 )
-from evalstore.models.examples import BatchResult, Example, ExampleContent
+from evalstore.models.examples import BatchResult, BulkResult, Example, ExampleContent
 from evalstore.models.history import Purge, PurgeReport
 
 _LIST = "GET /datasets/{dataset_id}/examples"
@@ -34,16 +34,27 @@ _LIST = "GET /datasets/{dataset_id}/examples"
 RoleName = ArtifactRole | Literal["input", "expected"]
 
 
+class BulkOptions(SelectionOptions, WriteOptions, total=False):
+    all: bool
+
+
 class ExampleMethods(DatasetMethods):
     async def list_examples(
-        self, dataset: DatasetRef, *, limit: int | None = None, **selection: Unpack[SelectionOptions]
+        self,
+        dataset: DatasetRef,
+        *,
+        sort: str | None = None,
+        limit: int | None = None,
+        **selection: Unpack[SelectionOptions],
     ) -> Listing[Example]:
-        """The selected examples of one version, in sequence order."""
-        return await self._session.listing(Example, await self._about(dataset, _LIST, **selection), limit)
+        """The selected examples of one version, in sequence order or by `sort`, such as "-metadata.difficulty"."""
+        return await self._session.listing(Example, await self._about(dataset, _LIST, sort=sort, **selection), limit)
 
-    async def iter_examples(self, dataset: DatasetRef, **selection: Unpack[SelectionOptions]) -> AsyncIterator[Example]:
+    async def iter_examples(
+        self, dataset: DatasetRef, *, sort: str | None = None, **selection: Unpack[SelectionOptions]
+    ) -> AsyncIterator[Example]:
         """As `list_examples`, with one page in memory at a time."""
-        async for page in self._session.pages(Example, await self._about(dataset, _LIST, **selection)):
+        async for page in self._session.pages(Example, await self._about(dataset, _LIST, sort=sort, **selection)):
             for example in page.data:
                 yield example
 
@@ -73,9 +84,15 @@ class ExampleMethods(DatasetMethods):
         call = await self._about(dataset, "POST /datasets/{dataset_id}/examples", **fields)
         return await self._session.one(Example, call)
 
-    async def update_example(self, example: ExampleRef, **fields: Unpack[ExampleFields]) -> Example:
-        """Edit an example. Only the fields that are given change, and None clears one."""
-        call = HttpCall("PATCH /examples/{example_id}", {**fields, "example_id": id_of(example)})
+    async def update_example(
+        self, example: ExampleRef, *, base_version: int | None = None, **fields: Unpack[ExampleFields]
+    ) -> Example:
+        """Edit an example. Only the fields that are given change, and None clears one.
+
+        With `base_version`, only what differs from that version is saved, so others' edits since then are kept.
+        """
+        base = {} if base_version is None else {"base_version": base_version}
+        call = HttpCall("PATCH /examples/{example_id}", {**fields, **base, "example_id": id_of(example)})
         return await self._session.one(Example, call)
 
     async def delete_example(
@@ -117,6 +134,31 @@ class ExampleMethods(DatasetMethods):
             **options,
         )
         return await self._session.one(BatchResult, call)
+
+    async def tag_examples(
+        self,
+        dataset: DatasetRef,
+        *,
+        add: str | Sequence[str] = (),
+        remove: str | Sequence[str] = (),
+        **options: Unpack[BulkOptions],
+    ) -> BulkResult:
+        """Add and remove tags on a selection, as one version. Without a condition it takes `all=True`."""
+        tags = {name: [some] if isinstance(some, str) else some for name, some in (("add", add), ("remove", remove))}
+        call = await self._about(dataset, "POST /datasets/{dataset_id}/examples/tag", True, **tags, **_given(options))
+        return await self._session.one(BulkResult, call)
+
+    async def delete_examples(
+        self, dataset: DatasetRef, *, dry_run: bool = False, **options: Unpack[BulkOptions]
+    ) -> BulkResult:
+        """Delete a selection, as one version. With `version`, it is refused if one of them was edited since."""
+        route = "POST /datasets/{dataset_id}/examples/delete"
+        call = await self._about(dataset, route, True, dry_run=dry_run, **_given(options))
+        return await self._session.one(BulkResult, call)
+
+
+def _given(options: Mapping[str, object]) -> dict[str, object]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def _new(example: ExampleContent) -> dict[str, Any]:

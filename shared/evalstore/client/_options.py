@@ -31,6 +31,7 @@ class SelectionOptions(TypedDict, total=False):
     key: str | Sequence[str] | None
     sequence_number: int | None
     sequence_numbers: Sequence[int] | None
+    except_sequence_numbers: Sequence[int] | None
     filter: Mapping[str, Any] | None
     tag: str | Sequence[str] | None
     split: str | Sequence[str] | None
@@ -93,6 +94,7 @@ class DatasetFields(TypedDict, total=False):
 class DatasetEdit(DatasetFields, total=False):
     name: str
     if_version: int | None
+    if_unchanged: Mapping[str, Any]
 
 
 class ExampleFields(WriteOptions, total=False):

@@ -74,13 +74,18 @@ class CreateDataset(WithSchema, InProject):
     target_type: TargetType = "GRAPH"
 
 
-class UpdateDataset(WithSchema, DatasetWrite):
-    """Only the fields that are sent change."""
-
+class DatasetDetails(WithSchema, Request):
     name: NonBlank | None = None
     description: Description | None = None
     category: NonBlank | None = None
     target_type: TargetType | None = None
+
+
+class UpdateDataset(DatasetDetails, DatasetWrite):
+    """Only the fields that are sent change."""
+
+    if_unchanged: DatasetDetails | None = None
+    """Some details as they were read. The write is refused if one of them has been changed since."""
 
 
 class ListSchemaViolations(PageRequest, DatasetRequest):

@@ -21,7 +21,7 @@ from evalstore._internal import exact_json, inputs
 from evalstore._internal.choices import require_letters
 from evalstore._internal.rows import CONTENT_FIELDS, FIELDS, JSON_FIELDS, TASK_FIELDS, Row
 from evalstore.models.artifacts import Artifact
-from evalstore.models.base import Model, NonBlank, PageRequest, Request, VersionedWrite, is_blank
+from evalstore.models.base import Model, NonBlank, PageRequest, Request, VersionedWrite, VersionNumber, is_blank
 from evalstore.models.datasets import DatasetRequest, ExamplesWrite
 from evalstore.models.selection import Selection, VersionName
 
@@ -215,8 +215,9 @@ class ExampleEdit(_OptionalFields, Request):
         # Forms send every field back, so a prompt or input counts as edited only if it differs.
         prompt_edited = fields["prompt"] != old.prompt
         input_edited = fields["input"] != old.input
-        if self.prompt and prompt_edited and not input_edited and old.input:
-            fields["input"] = inputs.input_after_edit(old.input, old.prompt, self.prompt)
+        holds_prompt = self.input and inputs.holds(self.input, fields["prompt"])
+        if self.prompt and prompt_edited and fields["input"] and not (input_edited and holds_prompt):
+            fields["input"] = inputs.input_after_edit(fields["input"], old.prompt, self.prompt)
         elif self.input and input_edited and not prompt_edited:
             fields["prompt"] = inputs.prompt_after_edit(old.input, old.prompt, self.input)
         return NewExample(**{name: value for name, value in fields.items() if value is not None})
@@ -267,8 +268,24 @@ class GetExample(ExampleRequest):
     """A dataset version's number, or a release's name. By default, the latest."""
 
 
+SORT_FIELDS = ("sequenceNumber", "prompt", "expectedResponse", "key", "split", "createdAt", "updatedAt")
+
+
+def _check_sort(sort: str) -> str:
+    name = sort.removeprefix("-")
+    if name not in SORT_FIELDS and not name.startswith("metadata."):
+        raise ValueError(f"must be one of {', '.join(SORT_FIELDS)} or metadata.PATH, with - before it for descending")
+    return sort
+
+
 class ListExamples(Selection, PageRequest, DatasetRequest):
-    pass
+    sort: Annotated[str, AfterValidator(_check_sort)] | None = None
+    """`prompt`, `expectedResponse`, `key`, `split`, `createdAt`, `updatedAt`, `sequenceNumber` or `metadata.PATH`.
+
+    With `-` before it, descending. Examples without the value come last, and equal ones stay in sequence order.
+    """
+    first: int | None = Field(None, ge=1, lt=2**31)
+    """List and count only this many, which spares finding all the others."""
 
 
 class CreateExample(NewExample, ExamplesWrite):
@@ -276,7 +293,8 @@ class CreateExample(NewExample, ExamplesWrite):
 
 
 class UpdateExample(ExampleEdit, VersionedWrite, ExampleRequest):
-    pass
+    base_version: VersionNumber | None = None
+    """The version that was edited. Only what differs from it is saved, so others' later edits to the rest are kept."""
 
 
 class DeleteExample(VersionedWrite, ExampleRequest):
@@ -305,3 +323,29 @@ class BatchResult(Model):
     created_ids: list[UUID]
     held_by_releases: list[str]
     """The releases that keep a deleted example's file from being destroyed."""
+
+
+class BulkWrite(Selection, ExamplesWrite):
+    all: bool = False
+    """Needed when there is no condition, so that a forgotten one cannot reach the whole dataset."""
+
+
+class TagExamples(BulkWrite):
+    add: list[NonBlank] = Field(default_factory=list, max_length=100)
+    remove: list[str] = Field(default_factory=list, max_length=100)
+
+
+class DeleteExamples(BulkWrite):
+    dry_run: bool = False
+    """Count what would be deleted, and change nothing."""
+
+
+class BulkResult(Model):
+    count: int
+    """How many examples were changed or deleted."""
+    version: int
+    """The dataset's version afterwards. After a dry run, the one that was counted."""
+    files: int = 0
+    """How many files the deleted examples had."""
+    held_by_releases: list[str] = Field(default_factory=list)
+    """The releases that keep some of those files from being destroyed."""

@@ -1,5 +1,5 @@
 from enum import StrEnum
-from typing import Any, Self
+from typing import Any, Literal, Self
 from uuid import UUID
 
 from pydantic import Field, model_validator
@@ -14,6 +14,8 @@ class ListGroups(Selection, PageRequest, DatasetRequest):
     """`eval`, `variant`, `split`, `tag` or a dotted metadata path."""
     field: NonBlank | None = None
     """In place of `by`, a metadata path, even one that is called `split` or `tag`."""
+    sort: Literal["count", "-count"] | None = None
+    """`-count` lists the largest first. By default, and among equals, groups are in order of first appearance."""
 
     @model_validator(mode="after")
     def _require_one_key(self) -> Self:
@@ -32,19 +34,6 @@ class Group(Model):
     count: int
 
 
-class CheckDataset(Selection, PageRequest, DatasetRequest):
-    against: NonBlank | None = None
-    """Another dataset's id or name. Examples that it has too are reported."""
-    against_version: VersionName | None = None
-    """That dataset's version or release. By default, its latest."""
-
-    @model_validator(mode="after")
-    def _require_against(self) -> Self:
-        if self.against is None and self.against_version is not None:
-            raise ValueError("againstVersion needs against")
-        return self
-
-
 class FindingKind(StrEnum):
     """Findings are listed in this order."""
 
@@ -55,6 +44,21 @@ class FindingKind(StrEnum):
     DUPLICATE = "duplicate"
     NEAR_DUPLICATE = "nearDuplicate"
     UNREADABLE_FILE = "unreadableFile"
+
+
+class CheckDataset(Selection, PageRequest, DatasetRequest):
+    against: NonBlank | None = None
+    """Another dataset's id or name. Examples that it has too are reported."""
+    against_version: VersionName | None = None
+    """That dataset's version or release. By default, its latest."""
+    kind: FindingKind | None = None
+    """Only the findings of this kind."""
+
+    @model_validator(mode="after")
+    def _require_against(self) -> Self:
+        if self.against is None and self.against_version is not None:
+            raise ValueError("againstVersion needs against")
+        return self
 
 
 class Finding(Model):

@@ -21,6 +21,16 @@ VersionName = Annotated[Annotated[VersionNumber, Strict()] | str, BeforeValidato
 TextList = Annotated[list[str], BeforeValidator(_one_or_many, json_schema_input_type=list[str] | str)]
 
 
+def _split_at_commas(numbers: Any) -> Any:
+    if not isinstance(numbers := _one_or_many(numbers), list):
+        return numbers
+    return [part for item in numbers for part in (item.split(",") if isinstance(item, str) else [item])]
+
+
+NumberList = Annotated[list[Annotated[int, Field(ge=1, lt=2**63)]], BeforeValidator(_split_at_commas)]
+"""In a URL, commas may join them, which is far shorter than a parameter for each."""
+
+
 class Selection(Request):
     """Which examples to read. An example must meet every condition."""
 
@@ -29,8 +39,10 @@ class Selection(Request):
     key: TextList = Field(default_factory=list)
     """Has one of these keys."""
     sequence_number: int | None = Field(None, ge=1, lt=2**63)
-    sequence_numbers: list[Annotated[int, Field(ge=1, lt=2**63)]] = Field(default_factory=list)
+    sequence_numbers: NumberList = Field(default_factory=list)
     """Has one of these numbers."""
+    except_sequence_numbers: NumberList = Field(default_factory=list)
+    """Has none of these numbers."""
     filter: dict[str, Scalar | list[Scalar]] | None = None
     """Dotted metadata paths, each to a value or a list of alternatives. Null matches a missing field."""
     tag: TextList = Field(default_factory=list)
@@ -65,6 +77,8 @@ class Selection(Request):
 
 
 _CONDITIONS = [name for name in Selection.model_fields if name != "version"]
+ALTERNATIVES = ("key", "sequence_numbers", "split", "sandbox")
+"""The conditions that list alternatives. Given with an empty list, one of these can only mean no example."""
 
 
 def folding_for(search: str) -> Literal["none", "ascii", "unicode"]:

@@ -1,11 +1,13 @@
 """Listing, creating, reading and editing datasets."""
 
+from typing import Any
 from uuid import UUID
 
-from evalstore.errors import Forbidden
+from evalstore.errors import Forbidden, VersionConflict
 from evalstore.models.base import Page
 from evalstore.models.datasets import (
     CreateDataset,
+    DatasetDetails,
     DatasetInfo,
     DatasetRequest,
     ListDatasets,
@@ -58,18 +60,30 @@ async def get_dataset(call: Call, request: DatasetRequest) -> DatasetInfo:
 @operation("datasets.update", "PATCH /datasets/{dataset_id}", role=Role.EDITOR, slow=True)
 async def update_dataset(call: Call, request: UpdateDataset) -> UpdatedDataset:
     """Rename or describe a dataset, or set its schema. Its version stays, since no example changes."""
-    edits = request.model_dump(exclude_unset=True, exclude={"dataset_id", "if_version"}, by_alias=False)
+    edits = request.model_dump(exclude_unset=True, exclude={"dataset_id", "if_version", "if_unchanged"}, by_alias=False)
     for field, value in edits.items():
         if value is None and field not in ("description", "schema"):
             raise invalid(field, "cannot be null")
     if "schema" in edits:
         edits["schema"] = await schemas.checked_text(call, request.schema)
     async with locked(call, request.dataset_id, request.if_version) as (tx, dataset):
+        if request.if_unchanged:
+            _require_unchanged(dataset, request.if_unchanged, edits)
         edited = await records.edit(call, tx, dataset, dataset._replace(**edits))
         report = await schemas.report_on(call, tx, edited) if "schema" in edits else None
         updated = UpdatedDataset(**dict(describe(call, edited)), schema_report=report)
         await call.remember(tx, updated)
     return updated
+
+
+def _require_unchanged(dataset: Dataset, as_read: DatasetDetails, edits: dict[str, Any]) -> None:
+    for field in sorted(as_read.model_fields_set):
+        was = as_read.schema and as_read.schema.text if field == "schema" else getattr(as_read, field)
+        now = getattr(dataset, field)
+        # Two people who make the same edit have no conflict.
+        if (was or None) != (now or None) and (field not in edits or edits[field] != now):
+            detail = field.replace("_", " ")
+            raise VersionConflict(f"The dataset's {detail} has changed since it was read. Read it again, then retry.")
 
 
 async def _as_visible(call: Call, connection: Connection, datasets: list[Dataset]) -> list[DatasetInfo]:

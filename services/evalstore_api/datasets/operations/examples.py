@@ -26,23 +26,29 @@ from evalstore.models.examples import (
     Source,
     UpdateExample,
 )
-from evalstore.models.selection import Selection
 from evalstore.models.tokens import Role
 from evalstore_api.core.database import Connection
 from evalstore_api.core.operation import Call, operation
-from evalstore_api.core.paging import Batch, Count, Int32, bad_cursor, page_in_pieces, window_of
+from evalstore_api.core.paging import Batch, Count, Int32, Name, bad_cursor, page_in_pieces, window_of
 from evalstore_api.core.replies import PIECE_BYTES, Encoded, encode
 from evalstore_api.core.validation import as_invalid, validate
 from evalstore_api.datasets import schemas
 from evalstore_api.datasets.locks import locked, locked_example
+from evalstore_api.datasets.merging import merged
 from evalstore_api.datasets.queries import revisions
 from evalstore_api.datasets.queries.datasets import snapshot_of
 from evalstore_api.datasets.queries.revisions import Revision
-from evalstore_api.datasets.queries.selections import Matches, Reader, changed_while_read, is_cut_short
+from evalstore_api.datasets.queries.selections import Reader, changed_while_read, is_cut_short
 from evalstore_api.datasets.rendering import render
 from evalstore_api.datasets.versions import Edits, checked_row
 
 _TYPED = Source(kind="typed").model_dump_json()
+
+
+class _Order(NamedTuple):
+    sort: Name
+    first: Count | None
+    example_count: Count
 
 
 class _Cursor(NamedTuple):
@@ -53,6 +59,7 @@ class _Cursor(NamedTuple):
     after: Count
     total: Count
     conditions: dict[str, Any]
+    order: _Order | None = None
 
 
 class _SavedRevision(Model):
@@ -70,13 +77,13 @@ async def _replay_example(call: Call, _: object, record: str) -> Encoded[Example
 
 @operation("examples.list", "GET /datasets/{dataset_id}/examples", role=Role.SOLVER)
 async def list_examples(call: Call, request: ListExamples) -> Encoded[Page[Example] | Page[SolverExample]]:
-    """List a selection of examples in sequence order. A solver sees only what an agent may."""
+    """List a selection of examples in sequence order unless it is sorted. A solver sees only what an agent may."""
     window = window_of(request, _Cursor)
     mark: _Cursor | None = window.mark
     selection = _resume(call, request, mark) if mark else request
-    conditions = selection.conditions()
-    if call.role is Role.SOLVER and conditions.keys() - {"sequence_number"}:
-        raise Forbidden("The solver role may not search or filter, which would reveal what it cannot read.")
+    conditions, sort = selection.conditions(), selection.sort
+    if call.role is Role.SOLVER and (sort or conditions.keys() - {"sequence_number"}):
+        raise Forbidden("The solver role may not search, filter or sort, which would reveal what it cannot read.")
 
     after = next_size = 0
 
@@ -89,9 +96,11 @@ async def list_examples(call: Call, request: ListExamples) -> Encoded[Page[Examp
         return Batch(await render(connection, rows, call.role), is_last)
 
     async def read_more(connection: Connection, listed: int) -> Batch:
-        batch = await batch_of(
-            connection, await reader.page_after(connection, after, next_size, PIECE_BYTES, count), listed
-        )
+        if sort:
+            rows = await reader.page(connection, matches, window.offset + listed, next_size, PIECE_BYTES)
+        else:
+            rows = await reader.page_after(connection, after, next_size, PIECE_BYTES, count)
+        batch = await batch_of(connection, rows, listed)
         if batch.is_last:
             # Only a purge changes a version, and that lowers its count of examples.
             now = await snapshot_of(connection, snapshot.dataset_id, snapshot.version)
@@ -101,23 +110,28 @@ async def list_examples(call: Call, request: ListExamples) -> Encoded[Page[Examp
 
     def meta(listed: int) -> PageMeta:
         more = listed and window.offset + listed < count
-        next_mark = _Cursor(_short_id(request), snapshot.version, after, count, conditions) if more else None
+        order = _Order(sort, selection.first, snapshot.example_count) if sort else None
+        next_mark = _Cursor(_short_id(request), snapshot.version, after, count, conditions, order) if more else None
         return PageMeta(pagination=window.pagination(count, listed, next_mark), version=snapshot.version)
 
     async with AsyncExitStack() as held:
         connection = await held.enter_async_context(call.connection())
         snapshot = await snapshot_of(connection, request.dataset_id, selection.version)
         reader = Reader(snapshot, selection)
-        if mark is None:
-            matches = Matches.all_of(snapshot)
-            if conditions:
-                await held.aclose()  # Waiting for more connections with one in hand could starve the pool.
-                matches = await reader.matches(call.services.database)
-                connection = await held.enter_async_context(call.connection())
-            count, next_size = matches.total, window.size
-            rows = await reader.page(connection, matches, window.skip, next_size, PIECE_BYTES)
-        elif snapshot.version != mark.version:
+        if mark and snapshot.version != mark.version:
             raise Invalid(f"The cursor belongs to version {mark.version}. Leave version out, or start again.")
+        if mark is None or sort:
+            # Waiting for more connections with one in hand could starve the pool.
+            if conditions or sort:
+                await held.aclose()
+            matches = await reader.listed(call.services.database, sort, selection.first)
+            if conditions or sort:
+                connection = await held.enter_async_context(call.connection())
+            # A sorted cursor is a position, and a purge would move the examples that follow it.
+            if mark and mark.order and mark.order.example_count != snapshot.example_count:
+                raise changed_while_read()
+            count, next_size = matches.total, window.size
+            rows = await reader.page(connection, matches, window.offset, next_size, PIECE_BYTES)
         else:
             count, next_size = mark.total, min(window.size, max(mark.total - window.offset, 0))
             rows = await reader.page_after(connection, mark.after, next_size, PIECE_BYTES, count)
@@ -160,7 +174,10 @@ async def update_example(call: Call, request: UpdateExample) -> Encoded[Example]
     """Edit an example. Its prompt and its input stay in step."""
     async with locked_example(call, request.example_id, request.if_version) as (tx, dataset, current):
         edits = Edits(call, tx, dataset)
-        revised = edits.rewrite(current, _edited_row(call, current, request))
+        base = None
+        if request.base_version is not None and request.base_version < current.valid_from:
+            base = await revisions.require(tx, current.example_id, request.base_version)
+        revised = edits.rewrite(current, _edited_row(call, current, request, base))
         await edits.save(request.message)
         return await _remember_and_reply(call, tx, revised)
 
@@ -216,9 +233,13 @@ def _naming(item: str) -> Iterator[None]:
         raise type(error)(f"In {item}: {error.message}", problems) from None
 
 
-def _edited_row(call: Call, current: Revision, edit: ExampleEdit) -> Row:
+def _edited_row(call: Call, current: Revision, edit: ExampleEdit, base: Revision | None = None) -> Row:
     with as_invalid(type(edit)):
-        return checked_row(edit.applied_to(ExampleContent.from_row(current.row)), call.settings)
+        before = ExampleContent.from_row((base or current).row)
+        edited = edit.applied_to(before)
+        if base:
+            edited = merged(before, edited, ExampleContent.from_row(current.row))
+        return checked_row(edited, call.settings)
 
 
 async def _remember_and_reply(call: Call, tx: Connection, revision: Revision) -> Encoded[Any]:
@@ -231,13 +252,17 @@ async def _reply(call: Call, connection: Connection, revision: Revision) -> Enco
     return Encoded(encode({"data": example}))
 
 
-def _resume(call: Call, request: ListExamples, mark: _Cursor) -> Selection:
+def _resume(call: Call, request: ListExamples, mark: _Cursor) -> ListExamples:
     if mark.dataset != _short_id(request):
         raise bad_cursor()
     if (conditions := request.conditions()) and conditions != mark.conditions:
         raise Invalid("The cursor belongs to another selection. Send the same conditions with it, or none.")
     version = mark.version if request.version is None else request.version
-    return validate(Selection, mark.conditions | {"version": version}, call.settings)
+    sort, first, _ = mark.order or (None, None, None)
+    if request.sort not in (None, sort):
+        raise Invalid("The cursor belongs to another order. Send the same sort with it, or none.")
+    fields = {"dataset_id": request.dataset_id, "version": version, "sort": sort, "first": first}
+    return validate(ListExamples, mark.conditions | fields, call.settings)
 
 
 def _short_id(request: ListExamples) -> str:

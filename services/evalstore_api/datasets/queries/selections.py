@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from asyncpg import Record
+from pydantic.alias_generators import to_snake
 
 from evalstore._internal import exact_json
 from evalstore._internal.rows import CONTENT_FIELDS
@@ -21,6 +22,7 @@ from evalstore_api.core.database import Connection, Database
 from evalstore_api.core.replies import PIECE_BYTES
 from evalstore_api.datasets.queries.datasets import Snapshot
 from evalstore_api.datasets.queries.revisions import revision_columns
+from evalstore_api.datasets.recent import RecentAnswers
 
 _DOCUMENT = "filter_document(dataset_id, metadata, tags)"
 _MOST_PATHS = 50
@@ -38,6 +40,10 @@ _BY_FILTER = "$1::uuid is not null and coalesce(metadata, tags) is not null and 
 _ROWS_PER_SCAN = 50_000
 _MOST_SCANS = 4
 _NO_END = 2**63 - 1
+
+_EARLY_NUMBERS = 5000
+"""So many are read in the hope that the first page of a common search or filter is among them."""
+_NUMBER_PATTERN = r"^-?[0-9]{1,200}(\.[0-9]{1,200})?([eE][-+]?[0-9]{1,3})?$"
 
 _BATCH_ROWS = 2000
 _READ_AHEAD_SECONDS = 0.25
@@ -83,6 +89,10 @@ class Conditions:
             clauses.append(f"sequence_number = {self.bind(selection.sequence_number)}")
         if selection.sequence_numbers:
             clauses.append(f"sequence_number = any({self.bind(selection.sequence_numbers)}::bigint[])")
+        if selection.except_sequence_numbers:
+            # As a subquery the list is hashed. Compared with `<> all`, it would be read through for every row.
+            listed = f"select unnest({self.bind(selection.except_sequence_numbers)}::bigint[])"
+            clauses.append(f"sequence_number not in ({listed})")
         if selection.tag:
             clauses.append(self._contains_any([{"t": selection.tag}]))
             self.use_filter_index = True
@@ -179,6 +189,21 @@ class _Finder:
         numbers = _unpacked(b"".join(found["numbers"] for found in scans))
         return Matches(len(numbers), numbers, [field for field in fields if any(found[field] for found in scans)])
 
+    async def first(self, database: Database, count: int) -> Sequence[int]:
+        if self._snapshot.example_count > 4 * _EARLY_NUMBERS and count < _EARLY_NUMBERS:
+            async with database.connection() as connection:
+                early = await connection.fetch(
+                    f"""
+                    select sequence_number from example_revisions
+                    where {_IN_ORDER} and sequence_number > $3 and sequence_number <= $4 and {self._conditions.sql}
+                    order by 1 limit $5
+                    """,
+                    *(*self._version, 0, _EARLY_NUMBERS, count, *self._conditions.parameters),
+                )
+            if len(early) == count:
+                return [number for (number,) in early]
+        return ((await self.all(database, with_fields=False)).numbers or ())[:count]
+
     async def after(self, connection: Connection, number: int) -> Sequence[int]:
         return _unpacked((await self._scan(connection, number, _NO_END, []))["numbers"])
 
@@ -219,6 +244,52 @@ def matching_rows(conditions: Conditions) -> str:
     return f"example_revisions where $2::int >= 0 and {source} and {conditions.sql}"
 
 
+_orders = RecentAnswers[Sequence[int]](max_bytes=64_000_000, size_of=lambda numbers: 8 * len(numbers))
+_SORTED_AT_LEAST = 1000
+
+
+async def _sorted_numbers(
+    database: Database, snapshot: Snapshot, selection: Selection, sort: str, first: int | None
+) -> Sequence[int]:
+    """No index has these orders, since each would slow every import. So an order is found once, and then kept.
+
+    The first thousand need only a heap of that size, which is several times quicker than sorting all.
+    """
+    depth = _SORTED_AT_LEAST if first and first <= _SORTED_AT_LEAST else None
+    conditions = Conditions(snapshot.dataset_id, selection, taken=3, used_fields=snapshot.used_fields)
+    value, keys = _sort_keys(conditions, sort.removeprefix("-"))
+    order = ", ".join(f"{key} {'desc' if sort.startswith('-') else 'asc'} nulls last" for key in keys)
+    query = f"""
+        select coalesce(string_agg(int8send(sequence_number), ''), '') from (
+            select sequence_number
+            from (select sequence_number, {value} as value from {matching_rows(conditions)} offset 0) matches
+            order by {order}, sequence_number limit $3
+        ) sorted
+    """
+    parameters = (snapshot.dataset_id, snapshot.version, depth, *conditions.parameters)
+
+    async def find() -> Sequence[int]:
+        async with database.connection() as connection:
+            return _unpacked(await connection.fetchval(query, *parameters))
+
+    return (await _orders.get(snapshot, (query, parameters), find))[:first]
+
+
+def _sort_keys(conditions: Conditions, name: str) -> tuple[str, list[str]]:
+    """SQL for the value to sort by, and for the keys that order that `value`."""
+    if name.startswith("metadata."):
+        found = (conditions.follow("metadata::json", route) for route in routes_of(name.removeprefix("metadata.")))
+        # The last step gives text, so that JSON's null is SQL's.
+        value = f"coalesce({', '.join(' ->> '.join(path.rsplit(' -> ', 1)) for path in found)})"
+    else:
+        value = to_snake(name)
+    if name in ("sequenceNumber", "createdAt", "updatedAt"):
+        return value, ["value"]
+    # A table's cells are all text, so text that is a number counts as one.
+    as_number = f"""case when value collate "C" ~ '{_NUMBER_PATTERN}' then value::numeric end"""
+    return value, ["value collate natural_order"] if name == "prompt" else [as_number, "value collate natural_order"]
+
+
 def _unpacked(packed: bytes) -> Sequence[int]:
     numbers = array("q", packed)
     if sys.byteorder == "little":
@@ -244,6 +315,7 @@ class Reader:
 
     def __init__(self, snapshot: Snapshot, selection: Selection) -> None:
         self.snapshot = snapshot
+        self._selection = selection
         self._conditions = Conditions(snapshot.dataset_id, selection, taken=5, used_fields=snapshot.used_fields)
         self._finder = _Finder(snapshot, self._conditions)
         self._version = (snapshot.dataset_id, snapshot.version)
@@ -255,6 +327,7 @@ class Reader:
         if skip >= matches.total:
             return []
         if matches.numbers is None:
+            size = min(size, matches.total - skip)
             return await self._walk(connection, await self._number_at(connection, skip), size, max_bytes)
         return await self._fetch(connection, matches.numbers[skip : skip + size], max_bytes)
 
@@ -270,6 +343,18 @@ class Reader:
     async def matches(self, database: Database, *, with_fields: bool = False) -> Matches:
         """Call it with no connection in hand, since it may take several."""
         return await self._finder.all(database, with_fields=with_fields)
+
+    async def listed(self, database: Database, sort: str | None, first: int | None) -> Matches:
+        """As `matches`, in another order or only the first ones. Only `page` follows such an order."""
+        if sort:
+            numbers = await _sorted_numbers(database, self.snapshot, self._selection, sort, first)
+        elif self._conditions.are_none:
+            return Matches(min(self.snapshot.example_count, first or _NO_END), None)
+        elif first:
+            numbers = await self._finder.first(database, first)
+        else:
+            return await self.matches(database)
+        return Matches(len(numbers), numbers)
 
     async def batches(self, database: Database, matches: Matches) -> AsyncGenerator[list[Record], None]:
         """All matches. A connection is held for one batch at a time, and never waits for the caller.

@@ -3,11 +3,12 @@
 import hashlib
 from collections.abc import Mapping
 from importlib.resources import files
-from typing import Any
+from typing import Any, get_args
 
 import jinja2
 from aiohttp import web
 
+from evalstore.models.imports import LayoutName
 from evalstore_api.transports.http.routes import PREFIX
 from evalstore_api.transports.web.filters import FILTERS
 
@@ -45,7 +46,9 @@ SCRIPTS = sorted(name for name in _FILES if name.endswith(".js"))
 # app.css comes first, so that the sheet of an area can override it.
 STYLESHEETS = sorted((name for name in _FILES if name.endswith(".css")), key=lambda name: (name != "app.css", name))
 _templates.filters.update(FILTERS)
-_templates.globals.update(api=PREFIX, static=STATIC, scripts=SCRIPTS, stylesheets=STYLESHEETS)
+_templates.globals.update(
+    api=PREFIX, static=STATIC, scripts=SCRIPTS, stylesheets=STYLESHEETS, layouts=get_args(LayoutName)
+)
 
 
 def html(http: web.Request, template: str, context: Mapping[str, Any], status: int = 200) -> web.Response:
