@@ -32,30 +32,32 @@ class EvalstoreProcess(Child):
 
     def __init__(self, name: str, data_dir: DataDir, settings: Mapping[str, str], port: int) -> None:
         self.port = port
-        self._failing_checks: list[str] = []
+        self._problems: dict[str, str] = {}
         # With -P, a folder in the working directory cannot stand in for a package.
         command = [sys.executable, "-P", "-m", f"evalstore_{name}"]
         super().__init__(name, TITLES[name], data_dir, command, process_environment(name, settings, port))
 
     async def is_ready(self) -> bool:
         try:
-            status, checks = await asyncio.to_thread(self._ask_readiness)
+            status, problems = await asyncio.to_thread(self._ask_readiness)
         except (OSError, HTTPException, ValueError, KeyError):
             return False
         # The API calls itself ready without its broker, but a newcomer's first upload needs that too.
-        self._failing_checks = [name for name, passed in checks.items() if not passed]
-        return status == 200 and not self._failing_checks
+        # A full disk is no reason to wait, since making room may need the stack.
+        self._problems = {name: problem for name, problem in problems.items() if name != "disks"}
+        return status == 200 and not self._problems
 
     def describe_delay(self) -> str:
-        if not self._failing_checks:
+        if not self._problems:
             return super().describe_delay()
-        return f"could not reach its {' or '.join(self._failing_checks)} in {self.seconds_to_start:.0f} seconds"
+        causes = " ".join(self._problems.values()).rstrip(".")
+        return f"could not reach its {' or '.join(self._problems)} in {self.seconds_to_start:.0f} seconds. {causes}"
 
-    def _ask_readiness(self) -> tuple[int, dict[str, bool]]:
+    def _ask_readiness(self) -> tuple[int, dict[str, str]]:
         with closing(HTTPConnection(HOST, self.port, timeout=5)) as connection:
             connection.request("GET", "/readyz")
             response = connection.getresponse()
-            return response.status, json.load(response)["checks"]
+            return response.status, json.load(response).get("problems", {})
 
 
 def process_environment(process: str, settings: Mapping[str, str], port: int) -> dict[str, str]:

@@ -13,6 +13,7 @@ from evalstore_api.admin import metrics
 from evalstore_api.admin.pruning import prune_forever
 from evalstore_api.agents import gateway
 from evalstore_api.agents.operations import discover_agents
+from evalstore_api.core import disks
 from evalstore_api.core.artifact_store import HTTP_TIMEOUT, ArtifactStore
 from evalstore_api.core.background import Wakeup
 from evalstore_api.core.database import Database, migrate, open_database, waiting_for_database
@@ -136,8 +137,8 @@ def _background_work(services: Services) -> list[Coroutine[Any, Any, None]]:
 
 
 def _probes(services: Services, database: Database) -> list[web.RouteDef]:
-    # Examples are read and written while any of these is down.
-    optional: dict[str, Check] = {"broker": services.broker.is_connected}
+    # Examples are still served while any of these fails.
+    optional: dict[str, Check] = {"broker": services.broker.is_connected, "disks": disks.have_room}
     if services.mesh:
         optional["mesh"] = services.mesh.is_connected
     if services.provider:

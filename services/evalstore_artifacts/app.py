@@ -26,7 +26,7 @@ async def running(settings: ArtifactSettings) -> AsyncIterator[int]:
         serve_rpc(broker, handlers, concurrency=_CONCURRENCY)
 
         probes = web.Application()
-        probes.add_routes(probe_routes({"broker": broker.is_connected, "s3": bucket.is_reachable}))
-        checks = (each.until_reachable() for each in (bucket, mesh_bucket) if each)
+        probes.add_routes(probe_routes({"broker": broker.is_connected, "s3": bucket.is_usable}))
+        checks = (each.until_usable() for each in (bucket, mesh_bucket) if each)
         async with serving_http(probes, settings) as port, in_background(*checks), broker.running():
             yield port

@@ -1,19 +1,25 @@
 """What the artifact store does when the API asks."""
 
 import asyncio
+import hashlib
+import io
 import json
+import logging
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+import tempfile
+from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from os.path import commonprefix
+from typing import IO
 from urllib.parse import quote
 from uuid import UUID
 
-from evalstore.errors import ArtifactGone, MeshBucketNotSet, Unavailable
+from evalstore.errors import ArtifactGone, ArtifactServiceUnavailable, MeshBucketNotSet
 from evalstore.models.admin import ConnectionState
-from evalstore_artifacts.admission import admitted_type
-from evalstore_artifacts.bucket import Bucket, NoSuchObject
+from evalstore_artifacts.admission import admitted_type, read_declared_bytes
+from evalstore_artifacts.bucket import Bucket, NoSuchObject, for_each
 from evalstore_runtime.amqp.mesh import GATEWAY
 from evalstore_runtime.amqp.rpc import Done, Handlers
 from evalstore_runtime.messages.artifacts import (
@@ -30,15 +36,23 @@ from evalstore_runtime.messages.artifacts import (
     Grant,
     GrantDownload,
     GrantUpload,
+    Hashes,
+    HashObjects,
     ListObjects,
     Objects,
     StageCopy,
     StagedCopy,
     SweepStaging,
+    UploadMismatch,
 )
+from evalstore_runtime.observability.logs import describe
+from evalstore_runtime.observability.probes import problem_of
+
+log = logging.getLogger(__name__)
 
 _CHECK_SECONDS = 3
-_LISTINGS_AT_ONCE = 16
+_SPOOLED_IN_MEMORY_BYTES = 1_000_000
+_SPOOLS_ON_DISK = 4
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9._-]|^[.-]|\.(?=\.|$)")
 _NAME_LENGTH = 100
@@ -57,6 +71,7 @@ def final_key(installation: UUID, object_id: UUID | str) -> str:
 class Operations:
     bucket: Bucket
     allowed_types: Sequence[str]
+    _spools_on_disk: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_SPOOLS_ON_DISK))
 
     def handlers(self) -> Handlers:
         return {
@@ -82,13 +97,30 @@ class Operations:
         if request.original_id:
             source = final_key(request.installation, request.original_id)
         try:
-            mime_type = await admitted_type(self.bucket, source, request, self.allowed_types)
-            await self.bucket.copy(source, final_key(request.installation, request.object_id))
-        except NoSuchObject:
+            async with self._spool(request.size) as spool:
+                await read_declared_bytes(self.bucket, source, request, spool)
+                mime_type = admitted_type(spool, request, self.allowed_types)
+                await self.bucket.write(final_key(request.installation, request.object_id), spool)
+        except (NoSuchObject, UploadMismatch):
             if request.original_id:
                 raise _original_gone() from None
             raise
         return Admission(mime_type=mime_type)
+
+    @asynccontextmanager
+    async def _spool(self, size: int) -> AsyncIterator[IO[bytes]]:
+        if size <= _SPOOLED_IN_MEMORY_BYTES:
+            yield io.BytesIO()
+            return
+        async with self._spools_on_disk:
+            try:
+                with tempfile.TemporaryFile(prefix="evalstore-") as spool:
+                    yield spool
+            except OSError as error:
+                log.warning("cannot spool an upload", extra={"error": describe(error)})
+                raise ArtifactServiceUnavailable(
+                    f"The artifact store cannot write to its temporary folder ({error.strerror}). Try again shortly."
+                ) from error
 
     async def duplicate(self, request: Duplicate) -> Done:
         original = final_key(request.installation, request.original_id)
@@ -118,7 +150,7 @@ class Operations:
 def _original_gone() -> ArtifactGone:
     return ArtifactGone(
         "A file's bytes are not in S3. If it was removed or replaced a moment ago, try again. "
-        "If not, `evalstore doctor` names the files that S3 has lost."
+        "If not, `evalstore doctor --verify-contents` names the files that S3 has lost."
     )
 
 
@@ -134,6 +166,7 @@ class Inspection:
             CheckBuckets: self.check_buckets,
             ListObjects: self.list_objects,
             FindObjects: self.find_objects,
+            HashObjects: self.hash_objects,
             DeleteObjects: self.delete_objects,
         }
 
@@ -158,22 +191,28 @@ class Inspection:
             wanted = [name for name in wanted if name > after]
         return Objects(sizes=found)
 
+    async def hash_objects(self, request: HashObjects) -> Hashes:
+        hashes = {}
+
+        async def read(name: str) -> None:
+            digest = hashlib.sha256()
+            with suppress(NoSuchObject):
+                async with aclosing(self.data.read(final_key(request.installation, name))) as chunks:
+                    async for chunk in chunks:
+                        digest.update(chunk)
+                hashes[name] = digest.hexdigest()
+
+        await for_each(request.names, read)
+        return Hashes(by_name=hashes)
+
     async def delete_objects(self, request: DeleteObjects) -> Done:
         await self.data.delete([final_key(request.installation, name) for name in request.names])
         return Done()
 
 
 async def _state_of(bucket: Bucket) -> ConnectionState:
-    try:
-        async with asyncio.timeout(_CHECK_SECONDS):
-            await bucket.is_reachable()
-    except TimeoutError:
-        cause = f"S3 storage did not answer within {_CHECK_SECONDS} s"
-    except Unavailable as error:
-        cause = error.message.partition(". ")[0]
-    else:
-        return ConnectionState(name=bucket.purpose)
-    return ConnectionState(name=bucket.purpose, problem=f"{cause}. Check the artifact store's {bucket.settings}.")
+    problem = await problem_of(bucket.is_usable, _CHECK_SECONDS)
+    return ConnectionState(name=bucket.purpose, problem=problem)
 
 
 @dataclass(frozen=True)
@@ -194,7 +233,7 @@ class Copies:
         except NoSuchObject:
             raise ArtifactGone(f"{request.filename!r} was removed or replaced, and its bytes are destroyed.") from None
         description = {"filename": request.filename, "mime_type": request.mime_type, "size_bytes": request.size}
-        await mesh.write(f"{key}.metadata.json/0", json.dumps(description).encode())
+        await mesh.write(f"{key}.metadata.json/0", io.BytesIO(json.dumps(description).encode()))
         return StagedCopy(id=request.copy_id, uri=f"artifact://{quote(key)}?version=0")
 
     async def destroy(self, request: DestroyCopies) -> Done:
@@ -216,13 +255,12 @@ async def _session_folders(mesh: Bucket, namespace: str, sessions: list[str]) ->
 
     The ids of copies start with their time, so one listing for each user finds all of these sessions and few others.
     """
-    start, limit = commonprefix(sessions), asyncio.Semaphore(_LISTINGS_AT_ONCE)  # noqa: RUF071 (not paths)
+    start = commonprefix(sessions)  # noqa: RUF071 (not paths)
 
     async def held_by(user: str) -> set[str]:
-        async with limit:
-            return {f"{user}{session}/" for session in sessions}.intersection(await mesh.folders(user + start))
+        return {f"{user}{session}/" for session in sessions}.intersection(await mesh.folders(user + start))
 
-    held = await asyncio.gather(*map(held_by, await mesh.folders(f"{namespace}/")))
+    held = await for_each(await mesh.folders(f"{namespace}/"), held_by)
     return [folder for folders in held for folder in folders]
 
 

@@ -15,13 +15,20 @@ from evalstore.models.agents import GATEWAY_KEY_VARIABLE
 _NEAR_MISS_SIMILARITY = 0.82
 
 
+def one_url_per_host(url: str) -> list[str]:
+    """The database's URL and the broker's may list several hosts, with commas between them."""
+    netloc = urlsplit(url).netloc
+    credentials, at, hosts = netloc.rpartition("@")
+    return [url.replace(f"//{netloc}", f"//{credentials}{at}{host}", 1) for host in hosts.split(",")]
+
+
 def url_with_scheme(*schemes: str, needs_host: bool = True) -> AfterValidator:
     def check(url: str) -> str:
         if not url.startswith(tuple(f"{scheme}://" for scheme in schemes)):
             raise ValueError(f"must start with {schemes[0]}://")
         try:
-            # PostgreSQL takes several hosts. Reading a port is what checks it.
-            places = [urlsplit(f"//{place}") for place in urlsplit(url).netloc.rpartition("@")[2].split(",")]
+            # Reading a port is what checks it.
+            places = map(urlsplit, one_url_per_host(url))
             is_sound = all(place.port != 0 and (place.hostname or not needs_host) for place in places)
         except ValueError:  # Its text may quote a part of the password.
             is_sound = False

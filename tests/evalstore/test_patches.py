@@ -31,7 +31,7 @@ import asyncio
 import aiormq
 
 async def main():
-    print(aiormq.Connection("amqp://127.0.0.1/?heartbeat=3")._Connection__heartbeat_grace_timeout)
+    print(aiormq.Connection("amqp://127.0.0.1/?heartbeat=5")._Connection__heartbeat_grace_timeout)
 
 asyncio.run(main())
 """
@@ -117,9 +117,9 @@ def test_a_message_with_an_odd_property_is_read_only_with_the_patch(flag, value,
     assert error in run(READ_MESSAGE, content_header).stderr
 
 
-def test_a_silent_connection_is_dropped_within_eight_seconds_only_with_the_patch():
-    assert int(run(INSTALL + SECONDS_OF_SILENCE).stdout) == 8
-    assert int(run(SECONDS_OF_SILENCE).stdout) > 8
+def test_a_silent_connection_is_dropped_within_twelve_seconds_only_with_the_patch():
+    assert int(run(INSTALL + SECONDS_OF_SILENCE).stdout) == 12
+    assert int(run(SECONDS_OF_SILENCE).stdout) > 12
 
 
 def test_the_reader_of_a_malformed_body_is_told_only_with_the_patch():

@@ -112,7 +112,6 @@ async def test_sigterm_lets_a_worker_finish_what_it_can_in_time_and_hand_back_th
         ({"sslmode": "SECRET"}, "option"),
         ({"connect_timeout": "SECRET"}, "option"),
         ({"sslmode": "require"}, "TLS"),
-        ({"default_transaction_read_only": "on"}, "read-only"),
         ({"role": "pg_monitor"}, "permission denied"),
     ],
 )
@@ -126,12 +125,19 @@ async def test_a_database_url_that_cannot_work_stops_the_api_by_name(servers, tm
     assert "SECRET" not in line
 
 
-async def test_an_api_waits_for_a_host_of_the_kind_it_wants_and_names_a_mistyped_setting(servers, tmp_path):
-    settings = api_settings(servers, target_session_attrs="standby") | {"dataset_gen_timout": 5}
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"target_session_attrs": "standby"}, "TargetServerAttributeNotMatched"),
+        ({"default_transaction_read_only": "on"}, "PostgreSQL is read-only"),
+    ],
+)
+async def test_an_api_waits_for_a_host_that_it_can_use_and_names_a_mistyped_setting(servers, tmp_path, options, cause):
+    settings = api_settings(servers, **options) | {"dataset_gen_timout": 5}
     async with launched("api", settings, tmp_path) as process:
         waiting, *_ = await logged(process, "waiting for the database")
 
-        assert (waiting["error"], waiting["check"]) == ("TargetServerAttributeNotMatched", "EVAL_DATABASE_URL")
+        assert (cause in waiting["error"], waiting["check"]) == (True, "EVAL_DATABASE_URL")
         assert re.match("EVAL_DATASET_GEN_TIMOUT .* EVAL_DATASET_GEN_TIMEOUT", process.log[0]["message"])
 
 

@@ -103,5 +103,5 @@ async def test_a_broker_url_may_set_its_own_heartbeat(servers):
         async with broker.running():
             return (await (await channels.get()).get_underlay_channel()).connection.connection_tune.heartbeat
 
-    assert await heartbeat_of(servers.rabbitmq.url()) == 3
+    assert await heartbeat_of(servers.rabbitmq.url()) == 5
     assert await heartbeat_of(f"{servers.rabbitmq.url()}?heartbeat=600") == 600

@@ -1,7 +1,7 @@
 """The doctor checks each connection, and compares the bucket with the files and the quotas."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from uuid import UUID
@@ -22,15 +22,24 @@ from evalstore.models.admin import (
 )
 from evalstore.models.tokens import Role
 from evalstore_api.admin import queries
-from evalstore_api.core.artifact_store import ObjectMissing
+from evalstore_api.core import disks
+from evalstore_api.core.artifact_store import ObjectMissing, storage_seconds
 from evalstore_api.core.ids import new_id
 from evalstore_api.core.operation import Call, Services, operation
 from evalstore_api.datasets.locks import locked
 from evalstore_runtime.amqp.broker import BrokerError
 from evalstore_runtime.amqp.rpc import Reply, Rpc
-from evalstore_runtime.messages.artifacts import PAGE, CheckBuckets, DeleteObjects, FindObjects, ListObjects
+from evalstore_runtime.messages.artifacts import (
+    PAGE,
+    CheckBuckets,
+    DeleteObjects,
+    FindObjects,
+    HashObjects,
+    ListObjects,
+)
 from evalstore_runtime.messages.generations import DraftBatch
 from evalstore_runtime.messages.trials import RunSlot
+from evalstore_runtime.observability.probes import Check, problem_of
 
 _DATABASE = "database"
 _DATA_BUCKET = "data bucket"
@@ -38,6 +47,7 @@ _DATA_BUCKET = "data bucket"
 _CHECK_SECONDS = 5
 
 _CALL_SECONDS = 60
+_BYTES_PER_CALL = 200_000_000
 
 
 @operation("doctor.diagnose", "GET /doctor", role=Role.ADMIN, scope="server", slow=True)
@@ -50,7 +60,7 @@ async def diagnose(call: Call, request: Diagnose) -> Diagnosis:
         async with call.connection() as connection:
             wrong_quotas = await queries.wrong_quotas(connection, most=MOST_LISTED)
         if _DATA_BUCKET in working:
-            storage = await StorageAudit(call.services).report()
+            storage = await StorageAudit(call.services, request.verify_contents).report()
     return Diagnosis(connections=states, storage=storage, wrong_quotas=wrong_quotas)
 
 
@@ -79,35 +89,35 @@ async def _recount_quotas(call: Call) -> int:
 
 async def _check_connections(services: Services) -> list[ConnectionState]:
     """Try each connection. One that lies behind another that is down is not tried, and so not blamed."""
-    database, private = await asyncio.gather(_database(services), _behind_broker(services))
-    states = [database, *private]
+    database, private = await asyncio.gather(
+        _state(_DATABASE, services.database.is_reachable, "Check it and EVAL_DATABASE_URL."), _behind_broker(services)
+    )
+    states = [database, await _state("disks", disks.have_room, "Make room there."), *private]
     if services.mesh:
-        problem = "The API is not connected to the mesh vhost. Check RabbitMQ and EVAL_MESH_AMQP_URL."
-        states.append(ConnectionState(name="mesh", problem=None if await services.mesh.is_connected() else problem))
+        states.append(await _state("mesh", services.mesh.is_connected, "Check RabbitMQ and EVAL_MESH_AMQP_URL."))
     if services.provider:
         fault = services.provider.fault and f"Its keys cannot be fetched: {services.provider.fault}."
         states.append(ConnectionState(name="identity provider", problem=fault))
     return states
 
 
-async def _database(services: Services) -> ConnectionState:
-    with suppress(Unavailable, TimeoutError):
-        async with asyncio.timeout(_CHECK_SECONDS):
-            await services.database.is_reachable()
-        return ConnectionState(name=_DATABASE)
-    return ConnectionState(name=_DATABASE, problem="PostgreSQL is down or too busy. Check it and EVAL_DATABASE_URL.")
+async def _state(name: str, check: Check, advice: str) -> ConnectionState:
+    problem = await problem_of(check, _CHECK_SECONDS)
+    return ConnectionState(name=name, problem=problem and f"{problem} {advice}")
 
 
 async def _behind_broker(services: Services) -> list[ConnectionState]:
+    advice = "What lies behind the broker cannot be checked. Check RabbitMQ and EVAL_AMQP_URL."
+    if (broker := await _state("broker", services.broker.is_connected, advice)).problem:
+        return [broker]
     try:
         workers = [
             await _workers(services, "generation worker", DraftBatch.queue),
             await _workers(services, "trial worker", RunSlot.queue),
         ]
     except BrokerError:
-        problem = "The API cannot reach the private vhost, nor what lies behind it. Check RabbitMQ and EVAL_AMQP_URL."
-        return [ConnectionState(name="broker", problem=problem)]
-    return [ConnectionState(name="broker"), *workers, *await _artifact_store(services)]
+        return [ConnectionState(name="broker", problem=f"RabbitMQ did not answer. {advice}")]
+    return [broker, *workers, *await _artifact_store(services)]
 
 
 async def _workers(services: Services, name: str, queue: str) -> ConnectionState:
@@ -147,6 +157,7 @@ class StorageAudit:
     """
 
     services: Services
+    verify_contents: bool = False
     files: int = field(default=0, init=False)
     objects: int = field(default=0, init=False)
 
@@ -165,6 +176,7 @@ class StorageAudit:
         return StorageReport(
             files=self.files,
             objects=self.objects,
+            contents_verified=self.verify_contents,
             missing_count=missing_count,
             missing=missing,
             unreferenced_count=unreferenced_count,
@@ -189,10 +201,22 @@ class StorageAudit:
                 return
             self.files, after = self.files + len(files), files[-1]["id"]
             sizes = await self._sizes([str(file["id"]) for file in files])
-            if suspects := [file["id"] for file in files if sizes.get(str(file["id"])) != file["size"]]:
+            present = [file for file in files if sizes.get(str(file["id"])) == file["size"]]
+            wrong_hashes = await self._wrong_hashes(present) if self.verify_contents else {}
+            sound = {file["id"] for file in present} - wrong_hashes.keys()
+            if suspects := [file["id"] for file in files if file["id"] not in sound]:
                 async with self.services.database.connection() as connection:
                     still_stored = await queries.describe_stored(connection, suspects)
-                yield [self._describe(file, sizes) for file in still_stored]
+                yield [self._describe(file, sizes, wrong_hashes.get(file["id"])) for file in still_stored]
+
+    async def _wrong_hashes(self, files: list[Record]) -> dict[UUID, str | None]:
+        """None for an object that has gone since it was listed."""
+        found: dict[str, str] = {}
+        for group in _in_groups(files):
+            request = HashObjects(installation=self.services.installation, names=[str(file["id"]) for file in group])
+            found |= (await self._ask(request, more_seconds=storage_seconds(sum(f["size"] for f in group)))).by_name
+        hashes = ((file, found.get(str(file["id"]))) for file in files)
+        return {file["id"]: stored for file, stored in hashes if stored != file["content_hash"]}
 
     async def _unreferenced(self) -> AsyncIterator[dict[str, int]]:
         after = ""
@@ -207,18 +231,31 @@ class StorageAudit:
     async def _sizes(self, names: Collection[str]) -> dict[str, int]:
         return (await self._ask(FindObjects(installation=self.services.installation, names=list(names)))).sizes
 
-    async def _ask(self, request: Rpc[Reply]) -> Reply:
+    async def _ask(self, request: Rpc[Reply], *, more_seconds: float = 0) -> Reply:
         try:
-            return await self.services.rpc.call(request, timeout=_CALL_SECONDS)
+            return await self.services.rpc.call(request, timeout=_CALL_SECONDS + more_seconds)
         except BrokerError as error:
             raise ArtifactServiceUnavailable(f"The artifact store cannot be reached: {error}.") from error
 
-    def _describe(self, file: Record, sizes: dict[str, int]) -> MissingObject:
+    def _describe(self, file: Record, sizes: dict[str, int], stored_hash: str | None) -> MissingObject:
         name = str(file["id"])
-        return MissingObject(**file, key=self._key(name), stored_size=sizes.get(name))
+        return MissingObject(**file, key=self._key(name), stored_size=sizes.get(name), stored_hash=stored_hash)
 
     def _key(self, name: str) -> str:
         return f"{self.services.installation}/objects/{name}"
+
+
+def _in_groups(files: list[Record]) -> Iterator[list[Record]]:
+    """Each is small enough for one call, which must end long before the broker takes its message back."""
+    group: list[Record] = []
+    size = 0
+    for file in files:
+        group.append(file)
+        if (size := size + file["size"]) >= _BYTES_PER_CALL:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
 
 
 def _ids_among(names: Collection[str]) -> list[UUID]:

@@ -9,6 +9,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from evalstore.errors import Unavailable
 from evalstore_api.admin import queries
 from evalstore_api.core.database import Connection, Database
+from evalstore_api.core.disks import free_temporary_bytes
 from evalstore_api.core.operation import Services
 
 # So that a scrape stays cheap when a long outage has filled a table.
@@ -35,6 +36,7 @@ async def measure(services: Services, database: Database) -> list[Metric]:
     gauges = [
         _by("limit", "capacity_used", "What this replica holds.", {a.name: a.used for a in allowances}),
         _by("limit", "capacity_limit", "What this replica may hold.", {a.name: a.limit for a in allowances}),
+        GaugeMetricFamily("evalstore_temporary_free_bytes", "Room in the temporary folder.", free_temporary_bytes()),
     ]
     with contextlib.suppress(Unavailable, TimeoutError):
         async with asyncio.timeout(_QUERY_SECONDS), database.connection() as connection:

@@ -12,7 +12,7 @@ _HAS_OBJECT = "not destroyed and shared_object_id is null"
 
 
 async def stored_files(connection: Connection, *, after: UUID, most: int) -> list[Record]:
-    query = f"select id, size from artifacts where id > $1 and {_HAS_OBJECT} order by id limit $2"
+    query = f"select id, size, content_hash from artifacts where id > $1 and {_HAS_OBJECT} order by id limit $2"
     return await connection.fetch(query, after, most)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from http import HTTPStatus
 from pathlib import Path
 from uuid import UUID
 
@@ -10,6 +11,7 @@ from yarl import URL
 
 from evalstore.errors import ArtifactServiceUnavailable
 from evalstore.models.artifacts import Artifact, ArtifactRole
+from evalstore_api.core import disks
 from evalstore_runtime.amqp.broker import BrokerError
 from evalstore_runtime.amqp.rpc import Reply, Rpc, RpcClient
 from evalstore_runtime.messages.artifacts import (
@@ -33,7 +35,13 @@ _GRANT_SECONDS = 5
 STORAGE_CALL_SECONDS = 15
 _LISTING_SECONDS = 60
 _PUT_SECONDS = 90
+_LEAST_BYTES_A_SECOND = 5_000_000
 _CHUNK_BYTES = 1024 * 1024
+
+
+def storage_seconds(size: int) -> int:
+    """How long the artifact store may take to read this many bytes, and to write them."""
+    return STORAGE_CALL_SECONDS + size // _LEAST_BYTES_A_SECOND
 
 
 class ObjectMissing(Exception):
@@ -68,6 +76,7 @@ class ArtifactStore:
         filename: str,
         declared_type: str,
         size: int,
+        content_hash: str,
         original_id: UUID | None = None,
     ) -> str:
         """The media type of the admitted bytes. Raises the store's refusal."""
@@ -78,9 +87,10 @@ class ArtifactStore:
             filename=filename,
             declared_type=declared_type,
             size=size,
+            content_hash=content_hash,
             original_id=original_id,
         )
-        return (await self._call(request, STORAGE_CALL_SECONDS)).mime_type
+        return (await self._call(request, storage_seconds(size))).mime_type
 
     async def duplicate(self, original_id: UUID, object_id: UUID) -> None:
         request = Duplicate(installation=self._installation, original_id=original_id, object_id=object_id)
@@ -145,6 +155,8 @@ def _transferring() -> Iterator[None]:
 
 
 def _require_success(response: aiohttp.ClientResponse) -> None:
+    if response.status == HTTPStatus.INSUFFICIENT_STORAGE:
+        raise ArtifactServiceUnavailable(disks.STORAGE.found_full())
     if response.status != 200:
         raise _unavailable(f"S3 storage answered {response.status}")
 

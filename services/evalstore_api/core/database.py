@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
@@ -18,12 +17,19 @@ import tenacity
 from asyncpg.pool import PoolConnectionProxy
 
 from evalstore.errors import Unavailable
-from evalstore_api.core.heartbeat import CONNECTION_FAULTS, ArrivalClock, Heartbeat
+from evalstore_api.core import disks
+from evalstore_api.core.connections import (
+    CONNECT_SECONDS,
+    CONNECTION_FAULTS,
+    Connector,
+    explain,
+    misconfiguration,
+    set_locally,
+)
+from evalstore_api.core.heartbeat import ArrivalClock, Heartbeat
 from evalstore_api.core.settings import ApiSettings
-from evalstore_runtime.observability.logs import describe
 from evalstore_runtime.process import in_background
 
-_CONNECT_SECONDS = 5
 OUTAGES = (
     ConnectionError,
     asyncpg.PostgresConnectionError,
@@ -33,8 +39,17 @@ OUTAGES = (
 
 log = logging.getLogger(__name__)
 
-_REFUSALS = (asyncpg.InvalidAuthorizationSpecificationError, asyncpg.InvalidCatalogNameError)
-_BAD_OPTIONS = (asyncpg.ClientConfigurationError, asyncpg.UndefinedObjectError, asyncpg.InvalidParameterValueError)
+# Every query is written for one index. With these, it is planned once, and the plan holds
+# whether the table was empty or huge when statistics were last taken.
+_PLANNER_SETTINGS = {
+    "plan_cache_mode": "force_generic_plan",
+    "enable_seqscan": "off",
+    "enable_sort": "off",
+    "random_page_cost": "1.1",
+    "jit": "off",
+}
+USUAL_PLANS = set_locally(_PLANNER_SETTINGS)
+"""Undoes a transaction's own changes to these. Behind a pooler, `set local ... to default` would give the server's."""
 
 _ADVISORY_LOCK = int.from_bytes(b"evalstor")
 _POSTGRESQL_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
@@ -62,7 +77,7 @@ class Database:
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
         try:
-            async with asyncio.timeout(_CONNECT_SECONDS):  # The pool's own timeout would start a task.
+            async with asyncio.timeout(CONNECT_SECONDS):  # The pool's own timeout would start a task.
                 connection = await self._pool.acquire()
         except CONNECTION_FAULTS as error:
             raise _outage() from error
@@ -74,6 +89,12 @@ class Database:
             raise
         except (asyncpg.LockNotAvailableError, asyncpg.DeadlockDetectedError) as error:
             raise DatasetBusy from error
+        except asyncpg.ReadOnlySQLTransactionError as error:
+            # After a failover, the same address may lead a new connection to the new primary.
+            _terminate(connection)
+            raise _outage() from error
+        except asyncpg.DiskFullError as error:
+            raise Unavailable(disks.DATABASE.found_full()) from error
         except OUTAGES as error:
             raise _outage() from error
         # asyncpg raises the last when a connection is terminated between the steps of one query.
@@ -85,7 +106,7 @@ class Database:
             # The pool releases in a task of its own, and raises if the connection is lost before or during that.
             # It has the slot back all the same, and the block's result, such as a commit, stands.
             with suppress(*CONNECTION_FAULTS):
-                await self._pool.release(connection, timeout=_CONNECT_SECONDS)
+                await self._pool.release(connection, timeout=CONNECT_SECONDS)
 
     @asynccontextmanager
     async def transaction(self, *, dry_run: bool = False) -> AsyncIterator[Connection]:
@@ -109,32 +130,25 @@ class Database:
         self._after_commit[tx].add(callback)
 
     async def is_reachable(self) -> bool:
-        async with self.connection() as connection:
-            return bool(await connection.fetchval("select true"))
+        """Raises Unavailable with the cause if it is not."""
+        try:
+            async with self.connection() as connection:
+                return bool(await connection.fetchval("select true"))
+        except Unavailable as error:
+            raise Unavailable(explain(error.__cause__ or error)) from error
 
 
 @asynccontextmanager
 async def open_database(settings: ApiSettings) -> AsyncIterator[Database]:
-    session = {
+    session = _PLANNER_SETTINGS | {
         "lock_timeout": str(max(1, round(settings.lock_timeout * 1000))),
         # So that a query stops, and frees its locks, soon after we have given up on it.
         "client_connection_check_interval": "2s",
-        # Every query is written for one index. With these, it is planned once, and the plan holds
-        # whether the table was empty or huge when statistics were last taken.
-        "plan_cache_mode": "force_generic_plan",
-        "enable_seqscan": "off",
-        "enable_sort": "off",
-        "random_page_cost": "1.1",
-        "jit": "off",
     }
-    heartbeat = Heartbeat(settings.database_url)
+    heartbeat = Heartbeat(Connector(settings.database_url, session))
     pool = asyncpg.create_pool(
-        settings.database_url,
         min_size=0,
         max_size=settings.database_pool_size,
-        timeout=_CONNECT_SECONDS,
-        statement_cache_size=400,
-        server_settings=session,
         init=_share_times,
         reset=_keep_session,
         connect=heartbeat.connect,
@@ -183,30 +197,13 @@ def _outage() -> Unavailable:
     return Unavailable("The database is unreachable or too busy. Try again shortly.")
 
 
-def _misconfiguration(cause: BaseException) -> str | None:
-    """What to tell the operator, if the cause is a wrong setting and not an outage."""
-    if isinstance(cause, _REFUSALS):
-        return f"PostgreSQL refuses EVAL_DATABASE_URL: {cause}."
-    if isinstance(cause, _BAD_OPTIONS):  # Their text may quote the URL.
-        return (
-            "EVAL_DATABASE_URL has an option that cannot be used. Some of libpq's, such as connect_timeout, are not "
-            "known here, and sslmode=verify-full needs sslrootcert=FILE, a file of trusted certificates that exists."
-        )
-    # asyncpg has no class for this one.
-    if isinstance(cause, ConnectionError) and "rejected SSL upgrade" in str(cause):
-        return "EVAL_DATABASE_URL requires TLS, which PostgreSQL does not offer. Turn it on there, or change sslmode."
-    if isinstance(cause, ssl.SSLCertVerificationError):
-        return f"PostgreSQL's certificate does not suit EVAL_DATABASE_URL's host or sslrootcert: {cause.verify_message}"
-    return None
-
-
 def _report_wait(attempt: tenacity.RetryCallState) -> None:
     error = attempt.outcome.exception() if attempt.outcome else None
     if cause := error and error.__cause__:
-        if fault := _misconfiguration(cause):
+        if fault := misconfiguration(cause):
             raise SystemExit(fault)
         if attempt.attempt_number % 50 == 1:
-            log.warning("waiting for the database", extra={"error": describe(cause), "check": "EVAL_DATABASE_URL"})
+            log.warning("waiting for the database", extra={"error": explain(cause), "check": "EVAL_DATABASE_URL"})
 
 
 # For use at start: waits for a database that is down, and exits with the cause if no waiting would help.
@@ -222,10 +219,9 @@ async def migrate(database: Database) -> UUID:
     """Wait for the database, apply the numbered files in migrations/, and return the installation's id."""
     try:
         return await _migrate(database)
-    except (asyncpg.InsufficientPrivilegeError, asyncpg.ReadOnlySQLTransactionError) as error:
+    except asyncpg.InsufficientPrivilegeError as error:
         raise SystemExit(
-            f"The database cannot be migrated: {error.args[0]}. "
-            "EVAL_DATABASE_URL must name the primary server, and a user who owns the database."
+            f"The database cannot be migrated: {error.args[0]}. EVAL_DATABASE_URL must name a user who owns it."
         ) from None
 
 

@@ -3,7 +3,8 @@
 After a failover or a dropped route, or while either end is frozen, a connection stays open and silent. Requests would
 wait on it for ever, and its session would keep a dataset's lock from every other replica. So each replica sends a
 heartbeat on a connection of its own. When that falls silent, the replica closes its pooled connections, and the next
-heartbeat of any replica ends their sessions in PostgreSQL.
+heartbeat of any replica ends their sessions in PostgreSQL. The replica also closes them when the server turns
+read-only, or when the heartbeat finds the primary on another host.
 
 A replica also notices when it was itself frozen, since a request may then be older than it seems.
 """
@@ -21,22 +22,29 @@ from weakref import WeakSet
 
 import asyncpg
 
-from evalstore_runtime.observability.logs import OutageLog, describe
-
-# The last includes "no host is the primary", which is how a failover looks to a URL with target_session_attrs.
-CONNECTION_FAULTS = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
+from evalstore_api.core.connections import (
+    CONNECTION_FAULTS,
+    IS_READ_ONLY,
+    Connector,
+    Primary,
+    ReadOnlyServer,
+    explain,
+    set_locally,
+)
+from evalstore_runtime.observability.logs import OutageLog
 
 _BEAT_SECONDS = 1
 _SILENCE_SECONDS = 6
 _RECONNECT_SECONDS = 0.25
 # The interval is longer than a beat and a silence, so a replica that still runs has given these sessions up by then.
 # Replicas of every version know a heartbeat's session by the suffix " pulse", so that name must stay.
-_END_SESSIONS_WITHOUT_A_HEARTBEAT = """
-    select pg_terminate_backend(session.pid) from pg_stat_activity beat join pg_stat_activity session
+_BEAT = f"""
+    select {IS_READ_ONLY}, count(pg_terminate_backend(session.pid))
+    from pg_stat_activity beat join pg_stat_activity session
         on beat.application_name in (session.application_name, session.application_name || ' pulse')
         and (session.datname, session.usename) = (beat.datname, beat.usename)
     where beat.application_name like 'evalstore % pulse' and beat.datname = current_database()
-        and beat.usename = current_user and beat.state = 'idle' and beat.state_change < now() - interval '8 seconds'
+        and beat.usename = current_user and beat.state like 'idle%' and beat.state_change < now() - interval '8 seconds'
 """
 
 _TICK_SECONDS = 0.25
@@ -45,17 +53,17 @@ _CATCHING_UP_SECONDS = 5
 
 
 class Heartbeat:
-    def __init__(self, url: str) -> None:
-        self._url = url
+    def __init__(self, connector: Connector) -> None:
+        self._connector = connector
         self._name = _new_name()
         self._pooled: WeakSet[asyncpg.Connection[Any]] = WeakSet()
         self._outages = OutageLog("database", settings="EVAL_DATABASE_URL")
-        self._has_beaten = False
+        self._primary: Primary | None = None
+        """Where it last beat."""
 
-    async def connect(self, *arguments: Any, **options: Any) -> asyncpg.Connection[Any]:
+    async def connect(self, *_: object, **__: object) -> asyncpg.Connection[Any]:
         """Opens the pool's connections, under the name that ties them to this heartbeat."""
-        options["server_settings"] = options["server_settings"] | {"application_name": self._name}
-        connection: asyncpg.Connection[Any] = await asyncpg.connect(*arguments, **options)
+        connection = await self._connector.connect(self._name)
         self._pooled.add(connection)
         return connection
 
@@ -63,29 +71,44 @@ class Heartbeat:
         while True:
             try:
                 await self._beat_on_one_connection()
-            except TimeoutError:
-                self._give_up_connections()
             except CONNECTION_FAULTS as error:
-                if self._has_beaten:  # Until then, the wait at start reports it.
-                    self._outages.failed(describe(error))
+                if self._primary:  # Until then, the wait at start reports it.
+                    self._outages.failed(explain(error))
+                    self._connector.distrust(self._primary.url)
                 # A refusal or a reset is an answer, and the pooled connections may be sound.
+                if isinstance(error, TimeoutError | ReadOnlyServer):
+                    self._give_up_connections()
                 await asyncio.sleep(_RECONNECT_SECONDS)
 
     async def _beat_on_one_connection(self) -> NoReturn:
-        named = {"application_name": f"{self._name} pulse"}
-        connection = await asyncpg.connect(self._url, timeout=_SILENCE_SECONDS, server_settings=named)
+        connection, primary = await self._connector.find_primary("evalstore heartbeat")
         try:
+            if self._primary not in (None, primary):
+                self._give_up_connections()
+            self._primary = primary
             while True:
                 async with asyncio.timeout(_SILENCE_SECONDS):
-                    await connection.execute(_END_SESSIONS_WITHOUT_A_HEARTBEAT)
-                self._has_beaten = True
+                    await self._beat(connection, primary)
                 self._outages.answered()
                 await asyncio.sleep(_BEAT_SECONDS)
         finally:
             connection.terminate()
 
+    async def _beat(self, connection: asyncpg.Connection[Any], primary: Primary) -> None:
+        name = f"{self._name} pulse"
+        if primary.is_behind_pooler:
+            # A pooler leaves us one session only while a transaction is open, and a session that we had left would
+            # look like a heartbeat that has stopped. Each beat has its own transaction, so the pooler can still pause.
+            if connection.is_in_transaction():
+                await connection.execute("commit")
+            await connection.execute(f"begin; {set_locally({'application_name': name})}")
+        elif connection.get_settings().application_name != name:
+            await connection.execute(f"set application_name = '{name}'")
+        ((is_read_only, _),) = await connection.fetch(_BEAT)
+        if is_read_only:
+            raise ReadOnlyServer
+
     def _give_up_connections(self) -> None:
-        self._outages.failed(f"silent for {_SILENCE_SECONDS} s")
         # The sessions that linger under the old name are ended by the next beat that gets through.
         self._name = _new_name()
         for connection in list(self._pooled):

@@ -1,10 +1,11 @@
 """Uploading a file to S3.
 
 An upload is first recorded as an intent. Its bytes then go to a staging key through a signed URL, the grant. Last, the
-artifact store admits them: it checks their size and type, and moves them to their final key.
+artifact store admits them: it checks their size, hash and type, and writes them to their final key.
 """
 
 import contextlib
+import hashlib
 import unicodedata
 from collections.abc import AsyncGenerator, AsyncIterator, Collection
 from contextlib import aclosing, asynccontextmanager
@@ -28,7 +29,7 @@ from evalstore_api.core.validation import invalid, require_short
 from evalstore_api.datasets.queries import pending_objects
 from evalstore_api.datasets.queries.files import AdmittedFile
 from evalstore_api.datasets.queries.pending_objects import Intent
-from evalstore_runtime.messages.artifacts import Grant
+from evalstore_runtime.messages.artifacts import Grant, UploadMismatch
 
 
 def import_too_large(limits: Limits) -> TooLarge:
@@ -82,19 +83,26 @@ async def admit(
         filename=intent.filename,
         declared_type=intent.declared_type,
         size=intent.size,
+        content_hash=intent.content_hash,
         original_id=original_id,
     )
     return AdmittedFile(**intent._asdict(), role=role, mime_type=mime_type, description=description or None)
 
 
 async def staged_bytes(call: Call, intent: Intent) -> AsyncGenerator[bytes, None]:
-    store = call.services.store
+    """Raises UploadMismatch, at the latest after the last chunk, so use none of them before the end."""
+    store, digest, size = call.services.store, hashlib.sha256(), 0
     try:
         async with aclosing(store.get(await store.grant_download(intent.id, staged=True))) as chunks:
             async for chunk in chunks:
+                if (size := size + len(chunk)) > intent.size:
+                    break
+                digest.update(chunk)
                 yield chunk
     except ObjectMissing:
         raise Invalid("No bytes were uploaded. PUT the file to the upload's url first.") from None
+    if (size, digest.hexdigest()) != (intent.size, intent.content_hash):
+        raise UploadMismatch.of(intent.filename)
 
 
 class Uploads:
@@ -144,7 +152,7 @@ async def uploading(call: Call) -> AsyncIterator[Uploads]:
     uploads = Uploads(call)
     try:
         yield uploads
-    except (ArtifactTooLarge, ArtifactTypeNotAllowed, DatasetQuotaReached, ExpectedArtifactNotText):
+    except (ArtifactTooLarge, ArtifactTypeNotAllowed, DatasetQuotaReached, ExpectedArtifactNotText, UploadMismatch):
         raise
     except BaseException:
         # Nothing is wrong with the bytes, so the caller may try again with them. A message whose handler

@@ -35,6 +35,7 @@ _DEAD_LETTER_COLUMNS = [
 ]
 
 _MOST_SHOWN = 20
+_VERIFY_SECONDS = 86_400
 _STYLES = {"ok": "green", "down": "bold red", "wrong": "bold yellow", "skipped": "dim"}
 
 
@@ -198,7 +199,7 @@ def list_dead_letters(as_json: bool) -> None:
         print_table(_DEAD_LETTER_COLUMNS, [(str(x.id), x.operation, x.message_id or "", x.created_at) for x in letters])
 
 
-@dead_letters_command.command("replay_dead_letter")
+@dead_letters_command.command("replay")
 @click.argument("ids", metavar="[ID]...", nargs=-1)
 @click.option("--all", "everything", is_flag=True, help="Replay every one, oldest first.")
 @json_option
@@ -218,28 +219,32 @@ def replay_dead_letter(ids: tuple[str, ...], everything: bool, as_json: bool) ->
         raise SystemExit(Exit.ATTENTION)
 
 
-@dead_letters_command.command("remove_dead_letter")
+@dead_letters_command.command("remove")
 @click.argument("letter", metavar="ID")
 @json_option
 def remove_dead_letter(letter: str, as_json: bool) -> None:
-    """Give up on a dead_letters_command."""
+    """Give up on a command."""
     connect().delete_dead_letter(letter)
     output.print_json({"id": letter}) if as_json else output.say(f"Removed {letter}.")
 
 
 @click.command("doctor")
+@click.option("--verify-contents", is_flag=True, help="Also read every file, and compare it with its hash.")
 @click.option("--delete-unreferenced", is_flag=True, help="Delete for good the objects that nothing refers to.")
 @click.option("--recount-quotas", is_flag=True, help="Correct each dataset's count of bytes.")
 @yes_option
 @json_option
-def doctor_command(delete_unreferenced: bool, recount_quotas: bool, yes: bool, as_json: bool) -> None:
+def doctor_command(
+    verify_contents: bool, delete_unreferenced: bool, recount_quotas: bool, yes: bool, as_json: bool
+) -> None:
     """Check each connection, and compare the bucket with the files and the quotas. For admins.
 
     It exits with 7 if something is down, and otherwise with 8 if it has findings.
     """
     # An outage is what it is here to report, and not to wait out.
-    client = click.get_current_context().with_resource(Client(retries=1))
-    diagnosis = _diagnose(client)
+    client = Client(retries=1, bulk_timeout=_VERIFY_SECONDS) if verify_contents else Client(retries=1)
+    click.get_current_context().with_resource(client)
+    diagnosis = _diagnose(client, verify_contents)
     deletes = delete_unreferenced and diagnosis.storage is not None and diagnosis.storage.unreferenced_count > 0
     recounts = recount_quotas and bool(diagnosis.wrong_quotas)
     if deletes and diagnosis.storage:
@@ -248,7 +253,7 @@ def doctor_command(delete_unreferenced: bool, recount_quotas: bool, yes: bool, a
         done = client.repair(delete_unreferenced=deletes, recount_quotas=recounts)
         objects, datasets = counted(done.deleted_objects, "object"), counted(done.recounted_datasets, "dataset")
         output.note(f"Deleted {objects}, and recounted {datasets}.")
-        diagnosis = _diagnose(client)
+        diagnosis = _diagnose(client, verify_contents)
 
     output.print_json(diagnosis) if as_json else _print_diagnosis(diagnosis)
     if not diagnosis.is_connected:
@@ -257,9 +262,9 @@ def doctor_command(delete_unreferenced: bool, recount_quotas: bool, yes: bool, a
         raise SystemExit(Exit.ATTENTION)
 
 
-def _diagnose(client: Client) -> Diagnosis:
+def _diagnose(client: Client, verify_contents: bool) -> Diagnosis:
     try:
-        diagnosis = client.diagnose()
+        diagnosis = client.diagnose(verify_contents=verify_contents)
     except (TransportError, Unavailable) as error:
         api = ConnectionState(name="api", problem=error.message)
         return Diagnosis(connections=[api], storage=None, wrong_quotas=None)
@@ -290,12 +295,12 @@ def _print_skipped(name: str, diagnosis: Diagnosis, *, needs: Sequence[str]) -> 
 
 
 def _print_storage(storage: StorageReport) -> None:
-    files = counted(storage.files, "file")
+    files, fault = counted(storage.files, "file"), "missing or altered" if storage.contents_verified else "missing"
     if storage.missing:
-        _print_state("wrong", "files", f"{storage.missing_count:,} of {files} missing. Restore or attach them again.")
+        _print_state("wrong", "files", f"{storage.missing_count:,} of {files} {fault}. Restore or attach them again.")
         _print_details([_about_missing(file) for file in storage.missing], storage.missing_count)
     else:
-        _print_state("ok", "files", f"{files}, none missing.")
+        _print_state("ok", "files", f"{files}, none {fault}.")
     if storage.unreferenced:
         _print_state("wrong", "objects", f"{_unreferenced(storage)}. Pass --delete-unreferenced to delete them.")
         _print_details(
@@ -310,7 +315,10 @@ def _unreferenced(storage: StorageReport) -> str:
 
 
 def _about_missing(file: MissingObject) -> str:
-    state = "is absent" if file.stored_size is None else f"has {file.stored_size:,} bytes, not {file.size:,}"
+    if file.stored_hash:
+        state = f"holds other bytes, whose SHA-256 is {file.stored_hash}"
+    else:
+        state = "is absent" if file.stored_size is None else f"has {file.stored_size:,} bytes, not {file.size:,}"
     return f"{file.dataset_name}, example {file.example_id}, {file.filename}: {file.key} {state}"
 
 

@@ -128,7 +128,7 @@ def _or_nothing(
 def notice_a_silent_broker_sooner(aiormq: ModuleType) -> None:
     """aiormq drops a silent connection after (heartbeat + 1) times this many seconds, and has no option for it.
 
-    Its own factor of 3 would leave a process without its broker for 12 s, where this makes it 8 s.
+    Its own factor of 3 would leave a process without its broker for 18 s, where this makes it 12 s.
     """
     aiormq.Connection.HEARTBEAT_GRACE_MULTIPLIER = 2
 

@@ -98,9 +98,13 @@ class AdministrationMethods(Methods):
         fields = {"dead_letter_id": id_of(dead_letter)}
         await self._session.content(HttpCall("DELETE /dead-letters/{dead_letter_id}", fields))
 
-    async def diagnose(self) -> Diagnosis:
-        """Check the server's connections, and compare its bucket with its files and quotas."""
-        return await self._session.one(Diagnosis, HttpCall("GET /doctor", is_slow=True))
+    async def diagnose(self, *, verify_contents: bool = False) -> Diagnosis:
+        """Check the server's connections, and compare its bucket with its files and quotas.
+
+        `verify_contents` also reads every file. For a large bucket, give the client a longer `bulk_timeout`.
+        """
+        call = HttpCall("GET /doctor", {"verify_contents": verify_contents}, is_slow=True)
+        return await self._session.one(Diagnosis, call)
 
     async def repair(self, *, delete_unreferenced: bool = False, recount_quotas: bool = False) -> Repaired:
         """Delete for good the objects that nothing refers to, or recount the quotas that are wrong."""

@@ -40,7 +40,7 @@ class ConnectionState(Model):
 
 
 class MissingObject(Model):
-    """A file whose bytes are not in the bucket, or have another size."""
+    """A file whose bytes are not in the bucket, or are not the bytes that were stored."""
 
     key: str
     dataset_id: UUID
@@ -50,6 +50,8 @@ class MissingObject(Model):
     filename: str
     size: int
     stored_size: int | None
+    stored_hash: str | None = None
+    """Set if the size is right, and reading the object showed other bytes."""
 
 
 class UnreferencedObject(Model):
@@ -70,6 +72,7 @@ class StorageReport(Model):
 
     files: int
     objects: int
+    contents_verified: bool = False
     missing_count: int
     missing: list[MissingObject]
     unreferenced_count: int
@@ -94,7 +97,8 @@ class Diagnosis(Model):
 
 
 class Diagnose(Request):
-    pass
+    verify_contents: bool = False
+    """Also read every file, and compare its bytes with its `contentHash`."""
 
 
 class Repair(Request):

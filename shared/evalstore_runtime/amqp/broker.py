@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import itertools
 import logging
 import random
+import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 
 import aio_pika
@@ -15,9 +17,11 @@ from aio_pika.exceptions import CONNECTION_EXCEPTIONS, PublishError
 from yarl import URL
 
 from evalstore._internal import patches
+from evalstore.errors import Unavailable
 from evalstore_runtime import process
 from evalstore_runtime.observability.logs import describe
 from evalstore_runtime.process import in_background
+from evalstore_runtime.settings import one_url_per_host
 
 log = logging.getLogger(__name__)
 patches.read_every_amqp_message(pamqp)
@@ -31,9 +35,12 @@ MAX_MESSAGE_BYTES = 16_000_000
 _TIMEOUT = 10
 _CONNECT_SECONDS = 5
 # A connection that has gone silent must be replaced within seconds, and so must its consumers at the broker's end.
-# With this interval and the grace that `patches` sets, we drop it after 8 s, and the broker does after 6 to 9 s.
-_HEARTBEAT_SECONDS = 3
+# This is the shortest interval that RabbitMQ advises. With the grace that `patches` sets, we drop the connection after
+# 12 s, and the broker does after 10 to 15 s.
+_HEARTBEAT_SECONDS = 5
 _CANCEL_SECONDS = 1
+_BLOCKED_SECONDS = 0.5
+_LOST = "The connection to RabbitMQ was lost."
 
 
 class BrokerError(Exception):
@@ -47,14 +54,16 @@ class Unroutable(BrokerError):
 class Broker:
     """Any fault drops the whole connection, and the next one declares and subscribes afresh.
 
-    Recovery therefore runs the same code as every start.
+    Recovery therefore runs the same code as every start. If the URL lists several hosts, it also moves to the next.
     """
 
     def __init__(self, url: str, name: str) -> None:
-        self._url = url
+        self._urls = one_url_per_host(url)
         self._name = name
         self._set_ups: list[SetUp] = []
+        self._connection: AbstractConnection | None = None
         self._channel: AbstractChannel | None = None
+        self._fault = "RabbitMQ has not answered yet."
         self._subscriptions: list[tuple[AbstractQueue, str]] = []
         self._in_progress: set[asyncio.Task[object]] = set()
         self._is_consuming = True
@@ -65,7 +74,14 @@ class Broker:
         self._set_ups.append(set_up)
 
     async def is_connected(self) -> bool:
-        return self.connected.is_set()
+        """A probe's check. Raises Unavailable with the cause if messages cannot be sent."""
+        if not (self._connection and self._connection.transport):
+            raise Unavailable(self._fault)
+        try:
+            await asyncio.wait_for(self._connection.transport.connection.ready(), _BLOCKED_SECONDS)
+        except TimeoutError:
+            raise Unavailable("RabbitMQ takes no messages, because its disk or its memory is nearly full.") from None
+        return True
 
     async def subscribe(
         self, queue: AbstractQueue, receive: Callable[[AbstractIncomingMessage], Awaitable[None]]
@@ -111,17 +127,18 @@ class Broker:
                 await process.drain(self._in_progress, "messages")
 
     async def run(self) -> None:
-        last_fault = None
-        while True:
+        logged: set[str] = set()
+        for url in itertools.cycle(self._urls):
             try:
                 with closing_as_error():
-                    await self._hold_connection()
-                fault = "connection lost"
+                    fault = await self._hold_connection(url)
+                logged.clear()
             except Exception as error:
-                fault = describe(error)
-            if fault != last_fault or fault == "connection lost":
-                log.warning("broker unavailable", extra={"vhost": self._name, "error": fault})
-            last_fault = fault
+                fault = error
+            self._fault = _explain(fault)
+            if self._fault not in logged:
+                logged.add(self._fault)
+                log.warning("broker unavailable", extra={"vhost": self._name, "error": self._fault})
             await asyncio.sleep(random.uniform(0.2, 0.5))
 
     async def publish(
@@ -132,38 +149,61 @@ class Broker:
             raise BrokerError("the broker is not connected")
         await publish_on(self._channel, message, routing_key, exchange=exchange, mandatory=mandatory)
 
-    async def _hold_connection(self) -> None:
+    async def _hold_connection(self, url: str) -> BaseException | None:
+        """Returns what broke it."""
         connection = await aio_pika.connect(
-            self._url,
+            url,
             timeout=_CONNECT_SECONDS,
-            heartbeat=URL(self._url).query.get("heartbeat", _HEARTBEAT_SECONDS),
+            heartbeat=URL(url).query.get("heartbeat", _HEARTBEAT_SECONDS),
             client_properties={"connection_name": f"evalstore {self._name}"},
         )
-        broken = asyncio.Event()
+        faults: asyncio.Queue[BaseException | None] = asyncio.Queue()
         try:
             async with asyncio.timeout(_TIMEOUT):
                 # First, because a consumer may want to publish as soon as it is set up.
-                self._channel = await _open_channel(connection, broken)
+                self._channel = await _open_channel(connection, faults)
                 for set_up in self._set_ups:
-                    await set_up(await _open_channel(connection, broken))
+                    await set_up(await _open_channel(connection, faults))
+            self._connection = connection
             self.connected.set()
             log.info("broker connected", extra={"vhost": self._name})
-            await broken.wait()
+            return await faults.get()
         finally:
             self.connected.clear()
-            self._channel = None
+            self._connection = self._channel = None
+            self._fault = _LOST
             self._subscriptions = []
             with contextlib.suppress(Exception):
                 await asyncio.wait_for(connection.close(), 2)
 
 
-async def _open_channel(connection: AbstractConnection, broken: asyncio.Event) -> AbstractChannel:
+async def _open_channel(connection: AbstractConnection, faults: asyncio.Queue[BaseException | None]) -> AbstractChannel:
     channel = await connection.channel(on_return_raises=True)
-    channel.close_callbacks.add(lambda *_: broken.set())
+    channel.close_callbacks.add(lambda _, error: faults.put_nowait(error))
     # The broker cancels a consumer whose queue is deleted, and leaves the channel open.
     underlay = await channel.get_underlay_channel()
-    underlay.on_consumer_cancel_callbacks.add(lambda *_: broken.set())
+    underlay.on_consumer_cancel_callbacks.add(lambda *_: faults.put_nowait(None))
     return channel
+
+
+def _explain(fault: BaseException | None) -> str:
+    """The broker's own words name a queue, a vhost or a user, and never a password or a message's content."""
+    match fault:
+        case BaseException(__cause__=ssl.SSLCertVerificationError() as cause):
+            return f"RabbitMQ's certificate does not suit the URL's host or cafile: {cause.verify_message}"
+        case BaseException(__cause__=ssl.SSLError() as cause):
+            return f"TLS to RabbitMQ failed ({cause.reason}). Check the URL's port, certfile and keyfile."
+        case aiormq.exceptions.IncompatibleProtocolError() | aiormq.exceptions.InvalidFrameError():
+            return "The URL's port does not speak AMQP. A port with TLS needs amqps://."
+        case aiormq.exceptions.ProbableAuthenticationError():
+            return "RabbitMQ refuses the URL's user or password."
+        case aiormq.exceptions.ChannelClosed(args=[*_, said]) | aiormq.exceptions.ConnectionClosed(args=[*_, said]):
+            return f"RabbitMQ says: {said}"
+        case TimeoutError():
+            return "RabbitMQ did not answer in time."
+        case None | asyncio.CancelledError():
+            return _LOST
+    return f"RabbitMQ cannot be reached ({describe(fault)})."
 
 
 async def publish_on(

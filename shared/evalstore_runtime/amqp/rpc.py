@@ -53,6 +53,11 @@ class Rpc(Model, Generic[Reply]):
         return kind
 
 
+def calls_queue(name: str) -> str:
+    """The plain name is taken, on a broker that 0.1.0 has used, by a queue of another type."""
+    return f"{name}.calls"
+
+
 class RpcClient:
     def __init__(self, broker: Broker) -> None:
         self._channel: AbstractChannel | None = None
@@ -83,7 +88,7 @@ class RpcClient:
         answer = self._waiting[call_id] = asyncio.get_running_loop().create_future()
         try:
             async with asyncio.timeout(timeout):
-                await publish_on(channel, message, request.queue, mandatory=True)
+                await publish_on(channel, message, calls_queue(request.queue), mandatory=True)
                 while (await asyncio.wait([answer], timeout=_SERVER_CHECK_SECONDS))[1]:
                     # Shielded, because aiormq closes the channel of a request that is cancelled.
                     if not await asyncio.shield(_has_server(channel, request.queue)) and not answer.done():
@@ -120,10 +125,11 @@ async def _has_server(channel: AbstractChannel, queue_name: str) -> bool:
     """Lets a call to a process that has stopped or died fail promptly, whatever its deadline."""
     try:
         with closing_as_error():
-            queue = await channel.declare_queue(queue_name, durable=True)
+            queue = await channel.declare_queue(calls_queue(queue_name), passive=True)
     except (*CONNECTION_EXCEPTIONS, BrokerError):
         return False
-    return bool(queue.declaration_result.consumer_count)
+    # A queue that is slow to answer is reported as empty and without consumers. With no server, it holds our call.
+    return bool(queue.declaration_result.consumer_count or not queue.declaration_result.message_count)
 
 
 def _span(
@@ -168,6 +174,8 @@ def serve_rpc(broker: Broker, handlers: Handlers, *, concurrency: int) -> None:
 
     async def subscribe(channel: AbstractChannel) -> None:
         await channel.set_qos(prefetch_count=concurrency)
-        await broker.subscribe(await channel.declare_queue(queue_name, durable=True), receive)
+        # A classic queue lives on one node of a cluster, and can be neither used nor replaced while that node is down.
+        queue = await channel.declare_queue(calls_queue(queue_name), durable=True, arguments={"x-queue-type": "quorum"})
+        await broker.subscribe(queue, receive)
 
     broker.on_connect(subscribe)

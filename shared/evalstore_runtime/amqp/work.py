@@ -9,6 +9,7 @@ from aio_pika.abc import AbstractChannel, AbstractIncomingMessage, AbstractQueue
 from opentelemetry.trace import SpanKind
 from pamqp.common import Arguments
 from prometheus_client import Counter, Gauge
+from pydantic import ValidationError
 
 from evalstore.models.base import Model
 from evalstore_runtime.amqp.broker import Broker
@@ -85,11 +86,18 @@ def consume_work(
     in_progress, failures = _IN_PROGRESS.labels(kind.queue), _FAILURES.labels(kind.queue)
 
     async def receive(message: AbstractIncomingMessage) -> None:
+        try:
+            work = kind.model_validate_json(message.body)
+        except ValidationError:
+            # No further delivery would help, and the API ends or sends again any work that is overdue.
+            log.warning("work dropped: another version of evalstore sent it", extra={"queue": kind.queue})
+            await message.ack()
+            return
         attributes = messaging_attributes(kind.queue)
         with tracing.span(f"process {kind.queue}", SpanKind.CONSUMER, attributes, received=message.headers) as span:
             try:
                 with in_progress.track_inprogress():
-                    await handle(kind.model_validate_json(message.body))
+                    await handle(work)
             except Exception as error:
                 log.exception("work failed", extra={"queue": kind.queue})
                 tracing.mark_failed(span, type(error).__name__)

@@ -1,8 +1,9 @@
 """What the API asks of the artifact store. File bytes never cross the broker."""
 
-from typing import ClassVar
+from typing import ClassVar, Self
 from uuid import UUID
 
+from evalstore.errors import Invalid
 from evalstore.models.admin import ConnectionState
 from evalstore.models.artifacts import ArtifactRole
 from evalstore.models.base import Model
@@ -10,6 +11,17 @@ from evalstore_runtime.amqp.rpc import Done, Reply, Rpc
 
 PAGE = 1000
 """As many keys as S3 lists, or deletes, in one request."""
+
+
+class UploadMismatch(Invalid):
+    code = "UPLOAD_MISMATCH"
+
+    @classmethod
+    def of(cls, filename: str) -> Self:
+        return cls(
+            f"The bytes that were uploaded as {filename!r} do not have the size and contentHash that were declared. "
+            "Start another upload."
+        )
 
 
 class Grant(Model):
@@ -38,13 +50,14 @@ class GrantUpload(ToArtifactStore[Grant]):
 
 
 class Admit(ToArtifactStore[Admission]):
-    """Check the staged bytes and copy them to their final key, or raise the refusal."""
+    """Check the staged bytes and write them to their final key, or raise the refusal."""
 
     object_id: UUID
     role: ArtifactRole
     filename: str
     declared_type: str
     size: int
+    content_hash: str
     original_id: UUID | None = None
     """A final object that has the bytes, in place of a staged one."""
 
@@ -105,6 +118,11 @@ class Objects(Model):
     """By name, in the order of the names."""
 
 
+class Hashes(Model):
+    by_name: dict[str, str]
+    """The SHA-256 of each object that exists."""
+
+
 class CheckBuckets(ToArtifactStore[Buckets]):
     pass
 
@@ -118,6 +136,10 @@ class ListObjects(ToArtifactStore[Objects]):
 class FindObjects(ToArtifactStore[Objects]):
     """The objects that exist, among up to a page of names."""
 
+    names: list[str]
+
+
+class HashObjects(ToArtifactStore[Hashes]):
     names: list[str]
 
 

@@ -1,18 +1,21 @@
 """`/healthz`, `/readyz` and `/metrics`, the same on every process."""
 
 import asyncio
+import contextlib
 import math
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
-from typing import TypeVar
 
 import prometheus_client
 from aiohttp import web
 from prometheus_client.core import GaugeMetricFamily, Metric
 
+from evalstore.errors import EvalstoreError
+from evalstore_runtime.observability.logs import describe
+
 Check = Callable[[], Awaitable[bool]]
+"""To say why it fails, a check raises an EvalstoreError. Anyone may read the message."""
 Measure = Callable[[], Awaitable[Iterable[Metric]]]
-T = TypeVar("T")
 
 PATHS = ("/healthz", "/readyz", "/metrics")
 
@@ -32,9 +35,10 @@ def probe_routes(
         return web.json_response({"alive": True})
 
     async def ready(_: web.Request) -> web.Response:
-        results = await _results_of(checks)
-        is_ready = all(passed or name in optional for name, passed in results.items())
-        return web.json_response({"ready": is_ready, "checks": results}, status=200 if is_ready else 503)
+        problems = await _problems_of(checks)
+        is_ready = all(name in optional for name in problems)
+        body = {"ready": is_ready, "checks": {name: name not in problems for name in checks}}
+        return web.json_response(body | ({"problems": problems} if problems else {}), status=200 if is_ready else 503)
 
     async def metrics(_: web.Request) -> web.Response:
         await scrape.refresh()
@@ -59,20 +63,32 @@ class _Scrape:
     async def refresh(self) -> None:
         async with self._refreshing:
             if time.monotonic() - self._refreshed_at > _FRESH_SECONDS:
-                results, measured = await asyncio.gather(_results_of(self._checks), _or_none(self._measure))
+                problems, measured = await asyncio.gather(_problems_of(self._checks), self._measured())
                 up = GaugeMetricFamily("evalstore_dependency_up", "1 if it can be reached.", labels=["dependency"])
-                for name, passed in results.items():
-                    up.add_metric([name], passed)
-                self._metrics, self._refreshed_at = [up, *(measured or ())], time.monotonic()
+                for name in self._checks:
+                    up.add_metric([name], name not in problems)
+                self._metrics, self._refreshed_at = [up, *measured], time.monotonic()
+
+    async def _measured(self) -> Iterable[Metric]:
+        with contextlib.suppress(Exception):
+            async with asyncio.timeout(_CHECK_SECONDS):
+                return await self._measure() if self._measure else ()
+        return ()
 
 
-async def _results_of(checks: Mapping[str, Check]) -> dict[str, bool]:
-    return dict(zip(checks, map(bool, await asyncio.gather(*map(_or_none, checks.values()))), strict=True))
+async def _problems_of(checks: Mapping[str, Check]) -> dict[str, str]:
+    problems = await asyncio.gather(*map(problem_of, checks.values()))
+    return {name: problem for name, problem in zip(checks, problems, strict=True) if problem}
 
 
-async def _or_none(ask: Callable[[], Awaitable[T]] | None) -> T | None:
+async def problem_of(check: Check, seconds: float = _CHECK_SECONDS) -> str | None:
+    """Why the check fails, or None if it passes."""
     try:
-        async with asyncio.timeout(_CHECK_SECONDS):
-            return await ask() if ask else None
-    except Exception:
-        return None
+        async with asyncio.timeout(seconds):
+            return None if await check() else "It is not ready."
+    except EvalstoreError as error:
+        return error.message
+    except TimeoutError:
+        return f"It did not answer within {seconds:g} s."
+    except Exception as error:
+        return f"It could not be checked ({describe(error)})."

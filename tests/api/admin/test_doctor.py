@@ -1,6 +1,7 @@
 """`evalstore doctor`, and the backup and restore that docs/operating.md describes."""
 
 import asyncio
+import hashlib
 import json
 import os
 import re
@@ -121,6 +122,27 @@ async def test_attaching_a_missing_file_again_mends_it_for_its_releases_too(cust
         await stack.until_storage_is_exact()
 
 
+async def test_doctor_verifies_contents_and_attaching_again_mends_a_file_with_other_bytes(custom_stack, monkeypatch):
+    monkeypatch.setattr("evalstore_api.admin.doctor._BYTES_PER_CALL", 8)
+    async with custom_stack() as stack, stack.s3() as s3:
+        api, bucket = stack.api, stack.settings["data_bucket_name"]
+        examples = await api.examples(await api.dataset(*"abc"))
+        for example in examples:
+            data(await api.attach(example, b"right", f"{example['prompt']}.txt"))
+        ((key,),) = await stack.sql(
+            "select i.id || '/objects/' || a.id from installation i, artifacts a where filename = 'c.txt'"
+        )
+        await s3.put_object(Bucket=bucket, Key=key, Body=b"wrong")
+
+        printed = await doctor(stack, "--verify-contents", code=8)
+        assert "1 of 3 files missing or altered" in printed
+        assert f"c.txt: {key} holds other bytes, whose SHA-256 is {hashlib.sha256(b'wrong').hexdigest()}" in printed
+
+        data(await api.attach(examples[2], b"right", "c.txt"))
+        storage = data(await api.get("/doctor?verifyContents=true"))["storage"]
+        assert (storage["contentsVerified"], storage["files"], storage["missing"]) == (True, 3, [])
+
+
 async def test_files_that_come_and_go_raise_no_alarm(custom_stack, monkeypatch):
     async with custom_stack(processes=["api", "artifacts"]) as stack:
         api, ask = stack.api, StorageAudit._ask
@@ -178,7 +200,7 @@ async def test_doctor_names_each_thing_that_is_down(custom_stack):
         async with database_closed(stack):
             nowhere = f"http://127.0.0.1:{free_port()}"
             printed, no_api = await asyncio.gather(doctor(stack, code=7), doctor(stack, code=7, url=nowhere))
-        assert re.search(r"^down +database +PostgreSQL is down", printed, re.MULTILINE)
+        assert re.search(r"^down +database +PostgreSQL cannot be reached", printed, re.MULTILINE)
         assert re.search(r"^ok +data bucket\n(.*\n)*skipped +files .* without the database\.", printed, re.MULTILINE)
         assert re.match(r"down +api +Cannot connect", no_api)
         assert no_api.count("without the api.") == 2

@@ -57,7 +57,7 @@ async def test_gauges_show_the_outbox_jobs_dead_letters_and_quota_and_outlast_th
         assert 3600 <= value("outbox_age_seconds", vhost="mesh") < 3700
         for name in ("dead_letters_waiting", "generations_drafting", "runs_unfinished", "quota_nearly_full_datasets"):
             assert value(name) == 1
-        assert (value("artifact_bytes"), value("quota_fullest_ratio"), value("dependency_up")) == (95, 0.95, 2)
+        assert (value("artifact_bytes"), value("quota_fullest_ratio"), value("dependency_up")) == (95, 0.95, 3)
 
         async with database_closed(stack):
             value = await scrape(stack)

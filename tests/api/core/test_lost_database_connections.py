@@ -28,7 +28,7 @@ def opened(monkeypatch):
 
     async def connect_and_note(*arguments, **options):
         connection = await connect(*arguments, **options)
-        if not options.get("server_settings", {}).get("application_name", "").endswith("pulse"):
+        if options.get("server_settings", {}).get("application_name") != "evalstore heartbeat":
             connections.append(connection)
         return connection
 
