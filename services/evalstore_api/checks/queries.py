@@ -8,8 +8,8 @@ from evalstore.errors import TooLarge
 from evalstore.models.insights import Group, ListGroups
 from evalstore_api.core.database import Connection
 from evalstore_api.datasets.queries.datasets import Snapshot
+from evalstore_api.datasets.queries.recent import RecentAnswers
 from evalstore_api.datasets.queries.selections import Conditions, matching_rows, routes_of
-from evalstore_api.datasets.recent import RecentAnswers
 
 # An example has a value at each of two routes at most, and is a member of a group for each item of each.
 # Examples whose values are written alike are counted together first, since taking values apart is slow.

@@ -21,8 +21,8 @@ from evalstore.models.selection import Selection, folding_for
 from evalstore_api.core.database import Connection, Database
 from evalstore_api.core.replies import PIECE_BYTES
 from evalstore_api.datasets.queries.datasets import Snapshot
+from evalstore_api.datasets.queries.recent import RecentAnswers
 from evalstore_api.datasets.queries.revisions import revision_columns
-from evalstore_api.datasets.recent import RecentAnswers
 
 _DOCUMENT = "filter_document(dataset_id, metadata, tags)"
 _MOST_PATHS = 50
