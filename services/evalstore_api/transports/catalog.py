@@ -7,7 +7,7 @@ from evalstore_api.admin import dead_letters, doctor
 from evalstore_api.agents import operations as agents
 from evalstore_api.checks import operations as checks
 from evalstore_api.core.operation import Operation
-from evalstore_api.datasets.operations import datasets, examples, files, releases
+from evalstore_api.datasets.operations import bulk, datasets, examples, files, releases
 from evalstore_api.exports import operations as exports
 from evalstore_api.generations import operations as generations
 from evalstore_api.golden import operations as golden
@@ -18,7 +18,7 @@ from evalstore_api.lifecycle import operations as lifecycle
 from evalstore_api.runs import operations as runs
 
 _MODULES = (
-    *(datasets, examples, lifecycle, copying, imports, exports, files, history, releases, checks),
+    *(datasets, examples, bulk, lifecycle, copying, imports, exports, files, history, releases, checks),
     *(generations, runs, golden, agents, access, dead_letters, doctor),
 )
 

@@ -209,6 +209,8 @@ class Client:
     purge_example = _blocking(AsyncClient.purge_example)
     list_purges = _blocking(AsyncClient.list_purges)
     batch = _blocking(AsyncClient.batch)
+    tag_examples = _blocking(AsyncClient.tag_examples)
+    delete_examples = _blocking(AsyncClient.delete_examples)
 
     import_file = _blocking(AsyncClient.import_file)
     apply = _blocking(AsyncClient.apply)
