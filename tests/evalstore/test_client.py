@@ -76,6 +76,8 @@ def tour(client, tmp_path):
     assert client.restore("tour", "v1").added == 1
     assert client.copy_dataset("tour", "copied", version="v1").artifact_bytes == 4
     client.delete_release("tour", "v1")
+    assert client.tag_examples("tour", add="b", sequence_numbers=[1]).count == 1
+    assert client.delete_examples("tour", tag="b", dry_run=True).count == 1
 
     job = client.generate(name="drafted", focus="refunds", count=2, review=True)
     assert job.wait().status == "awaitingReview"

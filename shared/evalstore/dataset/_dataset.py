@@ -243,6 +243,8 @@ def _predicates(selection: Selection) -> Iterator[Callable[[Example], bool]]:
         yield lambda example: example.sequence_number == selection.sequence_number
     if numbers := set(selection.sequence_numbers):
         yield lambda example: example.sequence_number in numbers
+    if left_out := set(selection.except_sequence_numbers):
+        yield lambda example: example.sequence_number not in left_out
     if tags := set(selection.tag):
         yield lambda example: tags.issubset(example.tags)
     if splits := set(selection.split):

@@ -45,6 +45,9 @@ async def test_every_write_repeated_under_its_key_happens_once_and_gets_the_same
     await twice("examples.delete", **example)
     await twice("datasets.restore", body={"version": 1}, **dataset)
     assert (await api.refresh({"id": dataset["dataset_id"]}))["version"] == 8
+    await twice("examples.tag", body={"all": True, "add": ["t"]}, **dataset)
+    await twice("examples.delete_many", body={"sequenceNumbers": [1]}, **dataset)
+    assert (await api.refresh({"id": dataset["dataset_id"]}))["version"] == 10
     await twice("uploads.start", body={"filename": "a", "size": 0, "contentHash": "0" * 64})
     await twice("datasets.import", content="prompt\ns\n", params={"name": unique()})
     await twice("datasets.apply", params={"name": unique()})
