@@ -69,16 +69,24 @@ class ListDatasets(PageRequest, InProject):
 
 class CreateDataset(WithSchema, InProject):
     name: NonBlank
+    """Unique within the project."""
     description: Description | None = None
+    """What the dataset is for."""
     category: NonBlank = "CUSTOM"
+    """A label in free text."""
     target_type: TargetType = "GRAPH"
+    """The kind of thing that it tests. This is only a label."""
 
 
 class DatasetDetails(WithSchema, Request):
     name: NonBlank | None = None
+    """Unique within the project."""
     description: Description | None = None
+    """What the dataset is for."""
     category: NonBlank | None = None
+    """A label in free text."""
     target_type: TargetType | None = None
+    """The kind of thing that it tests. This is only a label."""
 
 
 class UpdateDataset(DatasetDetails, DatasetWrite):

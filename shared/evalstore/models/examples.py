@@ -111,7 +111,9 @@ class ExampleContent(Model):
 
     # The type of each field that `Row` declares. The other models of an example take their fields from here.
     prompt: str
+    """What the agent is asked. With an `input`, it is that input's main text."""
     expected_response: OptionalText = None
+    """The right answer. Blank text is null."""
     key: OptionalText = None
     """The author's own id, unique within the dataset."""
     input: Input = None
@@ -119,19 +121,27 @@ class ExampleContent(Model):
     accepted_responses: list[str] = Field(default_factory=list)
     """Further right answers."""
     context: Context = None
+    """A text, or a list of passages, that the agent is given with the prompt."""
     tags: list[NonBlank] = Field(default_factory=list)
+    """Labels to select and group by."""
     split: OptionalText = None
+    """The part of the dataset that it belongs to, such as `train` or `test`."""
     metadata: dict[str, Any] = Field(default_factory=dict)
+    """Any JSON object. It never reaches the agent."""
     sandbox: Sandbox | None = None
+    """The environment that Inspect AI runs it in."""
     choices: list[str] = Field(default_factory=list)
     """The agent gets them lettered from A, and the expected response is the letter."""
     tools: list[Tool] = Field(default_factory=list)
     """The functions that the agent is offered."""
     follow_ups: list[FollowUp] = Field(default_factory=list)
+    """The user's later turns in the same conversation, each with its own references."""
     expected_tool_calls: list[ToolCall] = Field(default_factory=list)
+    """The calls that a right answer makes."""
     reference_context: list[str] = Field(default_factory=list)
     """Passages that support the answer. Unlike `context`, they never reach the agent."""
     assertions: list[Assertion] = Field(default_factory=list)
+    """Checks of the response that apply to this example alone."""
 
     def to_row(self, sequence_number: int | None = None) -> Row:
         values: list[Any] = [
@@ -224,7 +234,8 @@ class ExampleEdit(_OptionalFields, Request):
 
 
 class Example(ExampleContent):
-    """A prompt and what a right answer looks like. The fields below are None until it is stored."""
+    """A prompt and what a right answer looks like. Its id, number, files, source and times are set once it is
+    stored."""
 
     # So that `Example(prompt=..., expected=...)` is an error, and not an example without its answer.
     model_config = ConfigDict(extra="forbid")
@@ -310,8 +321,11 @@ class BatchEdit(ExampleEdit):
 
 class ExampleBatch(ExamplesWrite):
     add: list[NewExample] = Field(default_factory=list)
+    """New examples."""
     update: list[BatchEdit] = Field(default_factory=list)
+    """Edits, each with its example's `id`."""
     delete: list[UUID] = Field(default_factory=list)
+    """The ids of the examples to delete."""
 
 
 class BatchResult(Model):

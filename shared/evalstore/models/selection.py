@@ -39,6 +39,7 @@ class Selection(Request):
     key: TextList = Field(default_factory=list)
     """Has one of these keys."""
     sequence_number: int | None = Field(None, ge=1, lt=2**63)
+    """Has this sequence number."""
     sequence_numbers: NumberList = Field(default_factory=list)
     """Has one of these numbers."""
     except_sequence_numbers: NumberList = Field(default_factory=list)
