@@ -28,8 +28,7 @@ def report(ctx: click.Context, cause: errors.EvalstoreError | OSError) -> Exit:
         output.print_json(errors.error_to_json(error) | {"message": in_flags(error.message)}, sys.stderr)
     else:
         _print(error)
-    # A run that stops because its agent cannot be measured lacks evidence, just as one that goes on to its end.
-    if isinstance(error, RunFailed) and error.code not in ("RUN_STALLED", "RUN_ABANDONED"):
+    if isinstance(error, RunFailed) and error.gate_failures:
         return Exit.ATTENTION
     return next((code for code, kinds in _EXITS.items() if isinstance(error, kinds)), Exit.FAILED)
 

@@ -65,6 +65,21 @@ async def run_to_end(api, dataset, agent, **options):
     return data(await post_run(api, dataset, agent, wait=True, **options), 200)
 
 
+async def recorded(api, dataset, results, **options):
+    """An external run with these results, in the order of the examples and their repeats. Its scores are its own."""
+    names = dict.fromkeys(name for result in results for name in result.get("scores", ())) or ["first"]
+    evaluators = [{"name": name, "kind": "function"} for name in names]
+    body = {"datasetId": dataset["id"], "targetAgent": "Recorded", "external": True, "evaluators": evaluators}
+    run = data(await api.post("/runs", json=body | options), 202)
+    due = data(await api.get(f"/runs/{run['id']}/open-trials"))
+    trials = [
+        {"exampleId": trial["example"]["id"], "repeat": trial["repeat"]} | result
+        for trial, result in zip(due, results, strict=True)
+    ]
+    data(await api.post(f"/runs/{run['id']}/trials", json={"trials": trials}))
+    return data(await api.post(f"/runs/{run['id']}/finish?wait=true"))
+
+
 async def finished(api, run):
     return data(await api.get(f"/runs/{run['id']}?wait=true"))
 

@@ -7,7 +7,7 @@ from uuid import UUID
 from evalstore.evaluation import gates
 from evalstore.models.runs import Difference, Gates
 from evalstore_api.core.database import Connection
-from evalstore_api.runs import comparison
+from evalstore_api.runs import comparison, score_tables
 from evalstore_api.runs.queries import runs as queries
 from evalstore_api.runs.state import RunState
 
@@ -15,23 +15,37 @@ _MOST_ERRORS = 0.5
 """A run with more is no baseline, whatever its own gate allows."""
 
 
+class _Pairing:
+    """Pairs one run with others, and reads the scores of each only once."""
+
+    def __init__(self, tx: Connection, job: RunState) -> None:
+        self._tx, self._job, self._tables = tx, job, dict[UUID, score_tables.ScoreTable]()
+
+    async def pairs_with(self, other: RunState, evaluators: list[str]) -> comparison.Pairs:
+        for run in (self._job, other):
+            if run.id not in self._tables:
+                self._tables[run.id] = await score_tables.read(self._tx, run)
+        ours, theirs = self._tables[self._job.id], self._tables[other.id]
+        return await comparison.pair(self._tx, self._job, ours, other, theirs, evaluators)
+
+
 async def conclude(tx: Connection, job: RunState) -> None:
     """A run is concluded again after a retry or a rescore, against the runs that came before it."""
     was_sound, earlier_alert = job.completed_at is not None and job.is_sound, job.alert
     job.completed_at = job.completed_at or datetime.now(UTC)
-    default = await _default_baseline(tx, job)
+    default, pairing = await _default_baseline(tx, job), _Pairing(tx, job)
     shared = comparison.scored_alike(job, default) if default else []
-    differences = await comparison.differences(await comparison.pair(tx, job, default, shared)) if default else {}
+    differences = await comparison.differences(await pairing.pairs_with(default, shared)) if default else {}
     has_regressed = any(difference.regressed for difference in differences.values())
     is_paired = default is None or _is_paired(job, default, shared, differences)
-    if default and not has_regressed and (decline := await _follow_anchors(tx, job, default, shared)):
+    if default and not has_regressed and (decline := await _follow_anchors(tx, job, pairing, default, shared)):
         (default, shared, differences), has_regressed = decline, True
 
     # A run that names a weaker baseline raises no alert, but what was found above still keeps it from lowering the bar.
     if job.names_baseline and job.baseline:
         named = await queries.get(tx, job.baseline)
         shared = comparison.shared_evaluators(job, named)
-        job.differences = await comparison.differences(await comparison.pair(tx, job, named, shared))
+        job.differences = await comparison.differences(await pairing.pairs_with(named, shared))
     else:
         job.baseline, job.differences = default.id if default else None, differences
 
@@ -98,7 +112,7 @@ def _examples(job: RunState, evaluator: str) -> int:
 
 
 async def _follow_anchors(
-    tx: Connection, job: RunState, baseline: RunState, shared: list[str]
+    tx: Connection, job: RunState, pairing: _Pairing, baseline: RunState, shared: list[str]
 ) -> tuple[RunState, list[str], dict[str, Difference]] | None:
     """Hand the baseline's anchors on to the run, and return the comparison with one that it has declined from.
 
@@ -111,7 +125,7 @@ async def _follow_anchors(
     for anchor_id in older:
         anchor = await queries.get(tx, anchor_id)
         names = [name for name in shared if inherited[name] == anchor_id]
-        pairs = await comparison.pair(tx, job, anchor, names)
+        pairs = await pairing.pairs_with(anchor, names)
         differences, drifts = await comparison.differences_and_drifts(pairs)
         if "fell" in drifts.values():
             return anchor, names, differences

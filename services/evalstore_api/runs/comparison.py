@@ -11,6 +11,7 @@ from evalstore.evaluation.tallies import rounded
 from evalstore.models.runs import Difference, WorseExample
 from evalstore_api.core.database import Connection
 from evalstore_api.runs.queries import pairs as queries
+from evalstore_api.runs.score_tables import ScoreTable
 from evalstore_api.runs.state import RunState
 
 
@@ -26,26 +27,52 @@ def scored_alike(job: RunState, other: RunState) -> list[str]:
     return [each.name for each in job.definitions if each.name in theirs and each.measures_as(theirs[each.name])]
 
 
+def compared(job: RunState, baseline: RunState) -> list[str]:
+    """With its own baseline, a run is compared on the same evaluators as when it completed."""
+    shared = shared_evaluators(job, baseline)
+    is_own = baseline.id == job.baseline and job.differences
+    return [name for name in shared if name in job.differences] if is_own else shared
+
+
+class Matches(NamedTuple):
+    """The rows that the same examples have in two runs' tables, in the order of the later run."""
+
+    ours: NDArray[np.intp]
+    theirs: NDArray[np.intp]
+
+    def where(self, is_kept: NDArray[np.bool_]) -> "Matches":
+        return Matches(self.ours[is_kept], self.theirs[is_kept])
+
+
 class Pairs(NamedTuple):
-    """The examples that are unchanged between two runs. Each counts once, with the mean of its trials."""
+    """The examples that two runs have in common. Each counts once, with the mean of its trials."""
 
     evaluators: list[str]
-    examples: NDArray[np.void]
-    positions: NDArray[np.intp]
-    """Each example's place in the later run, from 1."""
+    unchanged: Matches
+    edited: Matches
     before: NDArray[np.float64]
-    """By example and evaluator, and NaN where that run has no score."""
+    """By unchanged example and evaluator, and NaN where that run has no score."""
     after: NDArray[np.float64]
 
 
-async def pair(connection: Connection, job: RunState, baseline: RunState, evaluators: list[str]) -> Pairs:
-    ours, theirs = [await queries.scored_examples(connection, run, evaluators) for run in (job, baseline)]
-    ours, theirs, positions = await asyncio.to_thread(_in_common, ours, theirs)
-    is_unchanged = ours["valid_from"] == theirs["valid_from"]
-    if (edited := ~is_unchanged).any():
-        is_unchanged[edited] = await queries.are_alike(connection, ours[edited], theirs[edited])
-        ours, theirs, positions = ours[is_unchanged], theirs[is_unchanged], positions[is_unchanged]
-    return Pairs(evaluators, ours, positions, theirs["scores"].astype(float), ours["scores"].astype(float))
+async def pair(
+    connection: Connection,
+    job: RunState,
+    ours: ScoreTable,
+    baseline: RunState,
+    theirs: ScoreTable,
+    evaluators: list[str],
+) -> Pairs:
+    common = await asyncio.to_thread(_in_common, ours, theirs)
+    is_unchanged = ours.valid_from[common.ours] == theirs.valid_from[common.theirs]
+    if not is_unchanged.all():
+        here, there = common.where(~is_unchanged)
+        revisions = (ours.valid_from[here].tolist(), theirs.valid_from[there].tolist())
+        is_unchanged[~is_unchanged] = await queries.are_alike(connection, queries.as_uuids(ours.ids[here]), *revisions)
+    unchanged = common.where(is_unchanged)
+    before = theirs.scores_of(baseline, evaluators, unchanged.theirs)
+    after = ours.scores_of(job, evaluators, unchanged.ours)
+    return Pairs(evaluators, unchanged, common.where(~is_unchanged), before, after)
 
 
 async def differences(pairs: Pairs) -> dict[str, Difference]:
@@ -61,46 +88,55 @@ async def differences_and_drifts(pairs: Pairs) -> tuple[dict[str, Difference], d
     return described, {name: drift for name, drift in zip(pairs.evaluators, drifts, strict=True) if name in described}
 
 
-async def worse_examples(connection: Connection, pairs: Pairs, limit: int) -> list[WorseExample]:
-    """The examples whose scores fell the most."""
-    fell = pairs.after < pairs.before
-    rows = np.flatnonzero(fell.any(axis=1))
-    changes = np.sum(pairs.after[rows] - pairs.before[rows], axis=1, where=fell[rows])
-    rows = rows[np.argsort(changes, kind="stable")[:limit]]
-    prompts = await queries.prompts_of(connection, pairs.examples[rows])
+async def worse_examples(connection: Connection, table: ScoreTable, pairs: Pairs, limit: int) -> list[WorseExample]:
+    """The examples whose scores fell the most. `table` is the later run's."""
+    if not limit:
+        return []
+    worst = largest_first(total_drops(pairs.before, pairs.after))[:limit]
+    rows = pairs.unchanged.ours[worst]
+    ids = queries.as_uuids(table.ids[rows])
+    examples = await queries.starts_of(connection, ids, table.valid_from[rows].tolist())
 
-    def fallen(scores: NDArray[np.float64], row: int) -> dict[str, float]:
-        return {pairs.evaluators[place]: float(scores[row, place]) for place in np.flatnonzero(fell[row])}
+    def fallen(scores: NDArray[np.float64], pair: int) -> dict[str, float]:
+        places = np.flatnonzero(pairs.after[pair] < pairs.before[pair])
+        return {pairs.evaluators[place]: float(scores[pair, place]) for place in places}
 
     return [
         WorseExample(
             example_id=example_id,
-            sequence_number=int(pairs.examples["sequence_number"][row]),
-            prompt=prompts[example_id],
-            baseline_scores=fallen(pairs.before, row),
-            scores=fallen(pairs.after, row),
+            sequence_number=number,
+            prompt=examples[example_id]["prompt"],
+            baseline_scores=fallen(pairs.before, pair),
+            scores=fallen(pairs.after, pair),
         )
-        for row, example_id in zip(rows.tolist(), queries.ids_of(pairs.examples[rows]), strict=True)
-        if example_id in prompts
+        for pair, example_id, number in zip(worst.tolist(), ids, table.sequence_numbers[rows].tolist(), strict=True)
+        if example_id in examples
     ]
 
 
-def _in_common(
-    ours: NDArray[np.void], theirs: NDArray[np.void]
-) -> tuple[NDArray[np.void], NDArray[np.void], NDArray[np.intp]]:
-    """The examples that both runs have, in the order of the first, and their places in it."""
-    ours, theirs = (run.take(np.argsort(run["sequence_number"], kind="stable")) for run in (ours, theirs))
-    our_ids, their_ids = (np.ascontiguousarray(run["id"]).view("S16") for run in (ours, theirs))
-    if np.array_equal(our_ids, their_ids):
-        return ours, theirs, np.arange(1, len(ours) + 1)
+def total_drops(before: NDArray[np.float64], after: NDArray[np.float64]) -> NDArray[np.float64]:
+    """For each example, how far its scores fell in all. A missing score does not count, nor does one that rose."""
+    return sum(np.fmax(before - after, 0).T, np.zeros(len(before)))
+
+
+def largest_first(amounts: NDArray[np.float64]) -> NDArray[np.intp]:
+    """The places of those that are not zero."""
+    places = np.flatnonzero(amounts)
+    return places[np.argsort(-amounts[places], kind="stable")]
+
+
+def _in_common(ours: ScoreTable, theirs: ScoreTable) -> Matches:
+    if np.array_equal(ours.ids.view(np.uint64), theirs.ids.view(np.uint64)):
+        return Matches(np.arange(len(ours.ids)), np.arange(len(ours.ids)))
+    our_ids, their_ids = ours.ids.view("S16"), theirs.ids.view("S16")
     _, here, there = np.intersect1d(our_ids, their_ids, assume_unique=True, return_indices=True)
     order = np.argsort(here)
-    return ours.take(here[order]), theirs.take(there[order]), here[order] + 1
+    return Matches(here[order], there[order])
 
 
 def _table(pairs: Pairs) -> NDArray[np.float64]:
     """For each block of examples and each evaluator: the pairs, both runs' sums, and how many fell and rose."""
-    before, after, blocks = pairs.before, pairs.after, pairs.positions % MOST_BLOCKS
+    before, after, blocks = pairs.before, pairs.after, (pairs.unchanged.ours + 1) % MOST_BLOCKS
     table = np.zeros((5, MOST_BLOCKS, len(pairs.evaluators)))
     for place, (old, new) in enumerate(zip(before.T, after.T, strict=True)):
         is_paired = ~np.isnan(old + new)

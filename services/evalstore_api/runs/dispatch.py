@@ -50,6 +50,8 @@ async def start_pass(services: Services, tx: Connection, job: RunState, due: int
     earlier = job.dispatch
     job.dispatch = Dispatch(asks_agent, unassigned=due, last_slot=earlier.last_slot, is_sparse=earlier.is_sparse)
     job.status, job.error, job.due_at, job.finished_at = RunStatus.QUEUED, None, None, None
+    if not job.completed_at:
+        job.gate_failures = []
     await _settle(services, tx, job, kept=[], to_send=[])
 
 
@@ -60,7 +62,7 @@ async def take_reports(services: Services, tx: Connection, job: RunState, report
     if not known:
         return {}
     if error := await _end_trials(services, tx, job, known):
-        await ending.stop(services, tx, job, error)
+        await ending.stop(services, tx, job, error, is_unmeasurable=True)
         return {}
     for slot, report in known:
         _take(job, slot, report)

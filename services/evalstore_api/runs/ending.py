@@ -14,6 +14,7 @@ from evalstore_api.runs.queries import slots, trials
 from evalstore_api.runs.state import RunState
 
 _ENDINGS = Counter("evalstore_runs", "Runs that ended.", ["status"])
+_UNMEASURABLE = "The run stopped early, because its agent could not be measured."
 
 
 async def complete(services: Services, tx: Connection, job: RunState) -> None:
@@ -24,15 +25,18 @@ async def complete(services: Services, tx: Connection, job: RunState) -> None:
     await _end(services, tx, job, RunStatus.COMPLETED_WITH_WARNINGS if has_warnings else RunStatus.COMPLETED)
 
 
-async def stop(services: Services, tx: Connection, job: RunState, error: JobError | None = None) -> None:
+async def stop(
+    services: Services, tx: Connection, job: RunState, error: JobError | None = None, *, is_unmeasurable: bool = False
+) -> None:
     """End a run early: as failed if there is an error, or else as cancelled.
 
     A run that is only being retried or rescored has all its trials, so it completes again with what it has.
+    One whose agent cannot be measured lacks the evidence for its gates, just as if it had gone on to its end.
     """
     if job.completed_at:
         await complete(services, tx, job)
     else:
-        job.error = error
+        job.error, job.gate_failures = error, [_UNMEASURABLE] if is_unmeasurable else []
         await _end(services, tx, job, RunStatus.FAILED if error else RunStatus.CANCELLED)
 
 

@@ -1,12 +1,24 @@
 """What users can do with runs and their trials."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
+from functools import partial
 from uuid import UUID
 
 from evalstore.errors import Conflict, Invalid
 from evalstore.models.base import Model, Page, PageMeta
+from evalstore.models.results import (
+    EXCERPT_CHARACTERS,
+    DiffRuns,
+    ExampleDiff,
+    ListRunGroups,
+    ListTrends,
+    RunError,
+    RunGroup,
+    Trend,
+)
 from evalstore.models.runs import (
     AddTrials,
     CompareRuns,
@@ -17,6 +29,7 @@ from evalstore.models.runs import (
     ListOpenTrials,
     ListRuns,
     ListTrials,
+    Rerun,
     RescoreRun,
     Run,
     RunRequest,
@@ -29,14 +42,30 @@ from evalstore.models.trials import OpenTrial, Trial
 from evalstore_api.core import jobs
 from evalstore_api.core.database import Connection
 from evalstore_api.core.operation import Call, operation
-from evalstore_api.core.paging import Batch, Count, Int32, page_in_pieces, window_of
+from evalstore_api.core.paging import Batch, Count, Int32, Window, page_in_pieces, page_of_known, window_of
 from evalstore_api.core.replies import Encoded, FileReply, encode
 from evalstore_api.core.validation import invalid
 from evalstore_api.datasets.locks import locked
-from evalstore_api.runs import baselines, comparison, dispatch, ending, exports, external, setup, trials, verdicts
+from evalstore_api.runs import (
+    baselines,
+    comparison,
+    diffs,
+    dispatch,
+    ending,
+    exports,
+    external,
+    groups,
+    score_tables,
+    setup,
+    trends,
+    trials,
+    verdicts,
+)
 from evalstore_api.runs.queries import runs as queries
 from evalstore_api.runs.queries import trials as trial_queries
 from evalstore_api.runs.state import RunState
+
+_MOST_ERRORS = 100
 
 
 class _RunId(Model):
@@ -64,6 +93,18 @@ async def start_run(call: Call, request: StartRun) -> Run | RunVerdict:
     """Send each selected example to an agent, and score its responses."""
     if call.role is Role.RUNNER:
         verdicts.require_broad(request)
+    return _as_visible(call, await _start(call, request))
+
+
+@operation("runs.rerun", "POST /runs/{run_id}/rerun", role=Role.EDITOR, status=202, replay=_replay, slow=True)
+async def rerun(call: Call, request: Rerun) -> Run:
+    """Start a new run with this one's agent, selection, evaluators, gates and limits, on the latest version."""
+    async with call.connection() as connection:
+        job = await queries.get(connection, request.run_id)
+    return await _start(call, setup.same_again(job, request))
+
+
+async def _start(call: Call, request: StartRun) -> Run:
     async with call.connection() as connection:
         job = await setup.new_run(call, connection, request)
     # Locked so that a concurrent delete or purge cannot miss the run.
@@ -75,7 +116,7 @@ async def start_run(call: Call, request: StartRun) -> Run | RunVerdict:
             await dispatch.start_pass(call.services, tx, job, job.total, asks_agent=True)
         await queries.save(tx, job)
         await call.remember(tx, _RunId(id=job.id))
-    return _as_visible(call, await _read(call, job.id, wait=True) if request.wait else job.describe())
+    return await _read(call, job.id, wait=True) if request.wait else job.describe()
 
 
 @operation("runs.list", "GET /runs", role=Role.READER, for_runners=True)
@@ -114,15 +155,44 @@ async def list_trials(call: Call, request: ListTrials) -> Encoded[Page[Trial]]:
         return PageMeta(pagination=window.pagination(count, len(keys), mark))
 
     async with call.connection() as connection:
-        job = await queries.get(connection, request.run_id)
-        if request.version is not None:
-            raise invalid("version", "does not apply, since a run has the one version that it started with")
-        if request.evaluator and request.evaluator not in job.evaluators:
-            raise invalid("evaluator", f"is not one of the run's, which are {', '.join(job.evaluators)}")
+        job = await _narrowed(connection, request)
         count = await trial_queries.count(connection, job, request)
         keys = await trial_queries.find(connection, job, request, after=after, skip=skip, limit=window.size)
         first = await read(connection, 0)
     return page_in_pieces(call.services.database, first, read, meta)
+
+
+@operation("runs.groups", "GET /runs/{run_id}/groups", role=Role.READER, slow=True)
+async def list_groups(call: Call, request: ListRunGroups) -> Page[RunGroup]:
+    """Break a run's scores down by tag, split or metadata value, worst first."""
+    window = window_of(request, Count)
+    async with call.connection() as connection:
+        job = await _narrowed(connection, request)
+    max_bytes = 2 * call.settings.example_max_bytes
+    listed, count = await groups.page(call.services.database, job, request, window.offset, max_bytes)
+    return Page(data=listed, meta=_by_position(window, count))
+
+
+async def _narrowed(connection: Connection, request: ListTrials | ListRunGroups) -> RunState:
+    job = await queries.get(connection, request.run_id)
+    if request.version is not None:
+        raise invalid("version", "does not apply, since a run has the one version that it started with")
+    setup.require_evaluator(request.evaluator, job.evaluators)
+    return job
+
+
+def _by_position(window: Window[int], count: int) -> PageMeta:
+    """For a list that is ranked anew for each request, so that its cursor holds only a position."""
+    end = window.offset + window.size
+    return PageMeta(pagination=window.pagination(count, window.size, end if end < count else None))
+
+
+@operation("runs.errors", "GET /runs/{run_id}/errors", role=Role.READER)
+async def list_errors(call: Call, request: RunRequest) -> list[RunError]:
+    """Count a run's trials by why they failed or lack a score: the 100 most frequent causes."""
+    async with call.connection() as connection:
+        job = await queries.get(connection, request.run_id)
+        return await trial_queries.errors_of(connection, job.id, _MOST_ERRORS)
 
 
 @operation("runs.open_trials", "GET /runs/{run_id}/open-trials", role=Role.EDITOR, slow=True)
@@ -169,25 +239,61 @@ async def export_trials(call: Call, request: ExportTrials) -> FileReply:
 @operation("runs.compare", "GET /runs/{run_id}/compare", role=Role.READER, slow=True)
 async def compare_runs(call: Call, request: CompareRuns) -> Comparison:
     """Compare a completed run with a baseline, on the examples that are unchanged between them."""
+    baseline, job = await _comparable(call, request.run_id, request.baseline)
+    ours, theirs = await asyncio.gather(*(score_tables.of(call.services.database, run) for run in (job, baseline)))
     async with call.connection() as connection:
-        job = await queries.get(connection, request.run_id)
+        pairs = await comparison.pair(connection, job, ours, baseline, theirs, comparison.compared(job, baseline))
+        worse = await comparison.worse_examples(connection, ours, pairs, request.limit)
+    differences = await comparison.differences(pairs)
+    return Comparison(
+        run_id=job.id,
+        baseline=baseline.id,
+        differences=differences,
+        regressed=any(difference.regressed for difference in differences.values()),
+        worse_examples=worse,
+        edited=len(pairs.edited.ours),
+    )
+
+
+@operation("runs.diff", "GET /runs/{run_id}/diff", role=Role.READER, slow=True)
+async def diff_runs(call: Call, request: DiffRuns) -> Encoded[Page[ExampleDiff]]:
+    """Set the answers of two to five completed runs side by side, for all examples or those that changed."""
+    window = window_of(request, Count)
+    runs = await _comparable(call, request.run_id, request.baseline, *request.also)
+    if len({run.id for run in runs}) < len(runs):
+        raise Invalid("A run is named twice. The run, its baseline and each one in also must differ.")
+    shared = dict.fromkeys(name for job in runs[1:] for name in comparison.compared(job, runs[0]))
+    setup.require_evaluator(request.evaluator, list(shared))
+    database = call.services.database
+    rows, count = await diffs.rows(database, runs, request, window.offset)
+    sizes, describe = [2 * EXCERPT_CHARACTERS * len(runs)] * len(rows), partial(diffs.describe, runs, request)
+    async with call.connection() as connection:
+        return await page_of_known(database, connection, rows, sizes, describe, _by_position(window, count))
+
+
+async def _comparable(call: Call, run_id: UUID, baseline_id: UUID | None, *also: UUID) -> list[RunState]:
+    """The baseline, and then the runs that are compared with it."""
+    async with call.connection() as connection:
+        job = await queries.get(connection, run_id)
         setup.require_complete(job, "be compared")
-        if not (baseline_id := request.baseline or job.baseline):
+        if not (baseline_id := baseline_id or job.baseline):
             raise Invalid(
                 "The run has no baseline, as no earlier run like it earned that. Name another run in baseline."
             )
-        baseline = await queries.get_in(connection, job.project, baseline_id)
-        setup.require_comparable(job, baseline)
-        shared = comparison.shared_evaluators(job, baseline)
-        if baseline.id == job.baseline and job.differences:
-            shared = [name for name in shared if name in job.differences]  # As when the run completed.
-        pairs = await comparison.pair(connection, job, baseline, shared)
-        worse = await comparison.worse_examples(connection, pairs, request.limit)
-    differences = await comparison.differences(pairs)
-    regressed = any(difference.regressed for difference in differences.values())
-    return Comparison(
-        run_id=job.id, baseline=baseline.id, differences=differences, regressed=regressed, worse_examples=worse
-    )
+        baseline, *more = [await queries.get_in(connection, job.project, each) for each in (baseline_id, *also)]
+    for run in (job, *more):
+        setup.require_complete(run, "be compared")
+        setup.require_comparable(run, baseline)
+    return [baseline, job, *more]
+
+
+@operation("runs.trends", "GET /trends", role=Role.READER, slow=True)
+async def list_trends(call: Call, request: ListTrends) -> Page[Trend]:
+    """List the scores over time of each series that has completed two or more runs, with dates and commits."""
+    window = window_of(request, Count)
+    async with call.connection() as connection:
+        listed, count = await trends.page(connection, call.project, request, window.offset)
+    return Page(data=listed, meta=_by_position(window, count))
 
 
 @operation("runs.retry", "POST /runs/{run_id}/retry", role=Role.EDITOR, status=202, replay=_replay, slow=True)
@@ -265,6 +371,8 @@ async def accept_run(call: Call, request: RunRequest) -> Run:
         setup.require_complete(job, "be accepted")
         if not any(tally.scored for tally in job.totals.tallies.values()):
             raise Conflict(f"The run {job.id} measured nothing, so as a baseline it would hide every regression.")
+        if not job.totals.succeeded:
+            raise Conflict(f"The agent answered no trial of the run {job.id}, so no later run could score below it.")
         job.anchors = {}
         await queries.close_alert(tx, job)
         job.accepted_by, job.accepted_at, job.is_sound = call.caller.name, datetime.now(UTC), True

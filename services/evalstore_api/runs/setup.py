@@ -8,13 +8,13 @@ from evalstore.errors import Conflict, Invalid, MeshBucketNotSet
 from evalstore.evaluation import fit
 from evalstore.models.agents import Agent
 from evalstore.models.evaluators import FUNCTION, MOST_EVALUATORS, Evaluator, distinct, with_judge
-from evalstore.models.runs import ANY_EVALUATOR, Gates, RescoreRun, StartRun
+from evalstore.models.runs import ANY_EVALUATOR, Gates, Rerun, RescoreRun, StartRun
 from evalstore.models.selection import Selection
 from evalstore_api.agents import queries as agents
 from evalstore_api.core.database import Connection
 from evalstore_api.core.ids import new_id
 from evalstore_api.core.operation import Call
-from evalstore_api.core.validation import invalid, require_short
+from evalstore_api.core.validation import as_invalid, invalid, require_short
 from evalstore_api.datasets.queries.datasets import Snapshot, snapshot_of
 from evalstore_api.runs import comparison, prices, tasks
 from evalstore_api.runs.queries import runs, selections
@@ -63,6 +63,19 @@ async def new_run(call: Call, connection: Connection, request: StartRun) -> RunS
     return job
 
 
+def same_again(job: RunState, request: Rerun) -> StartRun:
+    """The request for a new run like this one."""
+    if job.target is None:
+        raise Conflict(f"The trials of the run {job.id} ran in its caller's own process, so only that can repeat them.")
+    kept = {key: value for key, value in job.labels.items() if key != "commit"}
+    changes = {"labels": kept | request.labels, "baseline": job.baseline if job.names_baseline else None}
+    fields = {name: getattr(job, name) for name in (*_AS_REQUESTED, "project", "dataset_id")} | changes
+    with as_invalid(StartRun):
+        return StartRun(
+            **job.selection, **fields, version=request.version, evaluators=job.definitions, wait=request.wait
+        )
+
+
 async def add_evaluators(
     connection: Connection, job: RunState, named: Sequence[Evaluator], request: StartRun | RescoreRun
 ) -> None:
@@ -100,6 +113,11 @@ async def renew_agents(connection: Connection, job: RunState) -> None:
 def require_known_floors(job: RunState, gates: Gates) -> None:
     if unused := sorted(gates.fail_under.keys() - {ANY_EVALUATOR, *job.evaluators}):
         raise invalid("gates", f"has a floor for {', '.join(unused)}, which is not among the evaluators")
+
+
+def require_evaluator(name: str | None, evaluators: Sequence[str]) -> None:
+    if name is not None and name not in evaluators:
+        raise invalid("evaluator", f"is not one of the run's, which are {', '.join(evaluators)}")
 
 
 def require_comparable(job: RunState, baseline: RunState) -> None:

@@ -1,5 +1,6 @@
 """The errors that are not a server's refusal. Those are in `evalstore.errors`."""
 
+from collections.abc import Sequence
 from typing import ClassVar, Self
 
 from evalstore.errors import EvalstoreError
@@ -33,6 +34,8 @@ class _JobFailed(EvalstoreError):
         error = cls(job.error.message if job.error else f"The {cls._noun} failed.")
         if job.error:
             error.code = job.error.code
+        if isinstance(error, RunFailed) and isinstance(job, Run):
+            error.gate_failures = job.gate_failures
         return error
 
 
@@ -48,3 +51,5 @@ class RunFailed(_JobFailed):
 
     code = "RUN_FAILED"
     _noun = "run"
+    gate_failures: Sequence[str] = ()
+    """The run's own. It has some if it stopped because its agent could not be measured."""

@@ -7,10 +7,21 @@ from typing import Any, Literal, Unpack
 from evalstore.client._datasets import DatasetMethods
 from evalstore.client._errors import RunFailed
 from evalstore.client._labels import source_labels
-from evalstore.client._options import DatasetRef, EvaluatorRef, ExampleRef, Ref, RunOptions, TrialOptions, id_of
+from evalstore.client._options import (
+    DatasetRef,
+    EvaluatorRef,
+    ExampleRef,
+    Ref,
+    RunOptions,
+    SelectionOptions,
+    TrialOptions,
+    VersionName,
+    id_of,
+)
 from evalstore.client._session import HttpCall, Listing, poll
 from evalstore.client._transfers import Progress, Writable, receiving
 from evalstore.errors import Invalid
+from evalstore.models.results import ChangeInScores, ExampleDiff, RunError, RunGroup, Trend
 from evalstore.models.runs import Comparison, Gates, Run, RunStatus
 from evalstore.models.trials import OpenTrial, Trial, TrialResult
 
@@ -32,18 +43,36 @@ class RunMethods(DatasetMethods):
         compared = None if baseline is None else id_of(baseline)
         return await self._about(dataset, "POST /runs", True, target_agent=agent, baseline=compared, **fields)
 
+    async def rerun(
+        self, run: Ref, *, version: VersionName | None = None, labels: Mapping[str, str] | None = None
+    ) -> Run:
+        """Start a new run like this one, by default on the latest version. It keeps the labels, but for `commit`."""
+        return await self._session.one(
+            Run, _call("POST /runs/{run_id}/rerun", run, True, version=version, labels=labels or {})
+        )
+
     async def list_runs(
         self,
         dataset: DatasetRef | None = None,
         *,
         agent: str | None = None,
         has_alert: bool | None = None,
+        status: RunStatus | str | None = None,
+        branch: str | None = None,
         limit: int | None = None,
     ) -> Listing[Run]:
         """Runs, latest first. `has_alert` selects by open alerts."""
         dataset_id = None if dataset is None else await self._dataset_id(dataset)
-        call = HttpCall("GET /runs", {"dataset_id": dataset_id, "target_agent": agent, "has_alert": has_alert})
-        return await self._session.listing(Run, call, limit)
+        fields = {"target_agent": agent, "has_alert": has_alert, "status": status, "branch": branch}
+        return await self._session.listing(Run, HttpCall("GET /runs", {"dataset_id": dataset_id, **fields}), limit)
+
+    async def list_trends(
+        self, dataset: DatasetRef | None = None, *, agent: str | None = None, limit: int | None = None
+    ) -> Listing[Trend]:
+        """The scores over time of each series that has completed two or more runs."""
+        dataset_id = None if dataset is None else await self._dataset_id(dataset)
+        call = HttpCall("GET /trends", {"dataset_id": dataset_id, "target_agent": agent})
+        return await self._session.listing(Trend, call, limit)
 
     async def get_run(self, run: Ref) -> Run:
         """A run's progress and scores."""
@@ -112,19 +141,55 @@ class RunMethods(DatasetMethods):
         *,
         status: Literal["succeeded", "failed"] | None = None,
         example: ExampleRef | None = None,
+        passed: bool | None = None,
+        measured: bool | None = None,
+        error_code: str | None = None,
         limit: int | None = None,
         **options: Unpack[TrialOptions],
     ) -> Listing[Trial]:
         """The trials that have ended, in sequence order unless they are sorted."""
         example_id = None if example is None else id_of(example)
-        call = _call("GET /runs/{run_id}/trials", run, status=status, example_id=example_id, **options)
+        outcome = {"status": status, "passed": passed, "measured": measured, "error_code": error_code}
+        call = _call("GET /runs/{run_id}/trials", run, example_id=example_id, **outcome, **options)
         return await self._session.listing(Trial, call, limit)
+
+    async def list_run_groups(
+        self,
+        run: Ref,
+        by: str,
+        *,
+        evaluator: str | None = None,
+        limit: int | None = None,
+        **selection: Unpack[SelectionOptions],
+    ) -> Listing[RunGroup]:
+        """A run's scores for each tag, split or value of a metadata path, worst first."""
+        call = _call("GET /runs/{run_id}/groups", run, True, by=by, evaluator=evaluator, **selection)
+        return await self._session.listing(RunGroup, call, limit)
+
+    async def list_run_errors(self, run: Ref) -> list[RunError]:
+        """Why trials failed or lack a score, with the most frequent cause first."""
+        return await self._session.one(list[RunError], _call("GET /runs/{run_id}/errors", run))
 
     async def compare_runs(self, run: Ref, baseline: Ref | None = None, *, limit: int = 100) -> Comparison:
         """Compare a run with its baseline or another run, and list up to `limit` examples that got worse."""
         compared = None if baseline is None else id_of(baseline)
         call = _call("GET /runs/{run_id}/compare", run, True, baseline=compared, limit=limit)
         return await self._session.one(Comparison, call)
+
+    async def diff_runs(
+        self,
+        run: Ref,
+        baseline: Ref | None = None,
+        *,
+        also: Sequence[Ref] = (),
+        change: ChangeInScores | None = None,
+        evaluator: str | None = None,
+        limit: int | None = None,
+    ) -> Listing[ExampleDiff]:
+        """The answers of a run, its baseline and up to three more, for all examples or for those that changed."""
+        runs = {"baseline": None if baseline is None else id_of(baseline), "also": list(map(id_of, also))}
+        call = _call("GET /runs/{run_id}/diff", run, True, **runs, change=change, evaluator=evaluator)
+        return await self._session.listing(ExampleDiff, call, limit)
 
     async def export_trials(
         self,

@@ -29,7 +29,7 @@ from evalstore.evaluation.output import Output, answer_fields, as_messages, outp
 from evalstore.evaluation.scoring import Check, Conversation, References, Result, Scores, mean, references_of
 from evalstore.evaluation.task import Task, TaskFile, task_of
 from evalstore.models.artifacts import ArtifactRole
-from evalstore.models.evaluators import FUNCTION, JUDGE, RUBRICS, Evaluator
+from evalstore.models.evaluators import FUNCTION, JUDGE, RUBRICS, Evaluator, evaluator_of
 from evalstore.models.examples import Example
 from evalstore.models.generations import JobError
 from evalstore.models.trials import OpenTrial
@@ -61,7 +61,7 @@ def definitions_of(evaluators: Iterable[AnyEvaluator]) -> tuple[list[Evaluator],
             if own.setdefault(name, each) is not each:
                 raise ValueError(f"Two scorers are named {name}. Give each function a name of its own.")
             each = {"name": name, "kind": FUNCTION}
-        definitions.append(Evaluator.model_validate(each))
+        definitions.append(evaluator_of(each))
     return definitions, own
 
 

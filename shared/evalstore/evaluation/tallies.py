@@ -1,13 +1,14 @@
 """Adds trials up into a run's scores. The example is the unit of each mean, however many trials it had."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from evalstore.models.agents import Usage
 from evalstore.models.evaluators import FUNCTION, Evaluator, pass_mark
-from evalstore.models.runs import ScoreSummary
+from evalstore.models.runs import SCORE_STEPS, ScoreSummary
 from evalstore.models.trials import TrialResult
 
 # Sums depend on the order in which trials end. Without this, ten scores of 0.7 could miss a gate of 0.7.
@@ -63,9 +64,10 @@ class Tally:
     """With repeats, the examples that have a score in every trial."""
     any_passed: int = 0
     all_passed: int = 0
+    distribution: list[int] = field(default_factory=lambda: [0] * (len(SCORE_STEPS) + 1))
 
     def describe(self) -> ScoreSummary:
-        mean, low, high = self._estimate() if self.examples else (None, None, None)
+        mean, low, high = self.estimate()
         return ScoreSummary(
             mean=mean,
             low=low,
@@ -76,14 +78,17 @@ class Tally:
             scored=self.scored,
             skipped=self.skipped,
             errors=self.errors,
+            distribution=self.distribution,
         )
 
-    def _estimate(self) -> tuple[float, float, float]:
+    def estimate(self) -> tuple[float, float, float] | tuple[None, None, None]:
         """The mean, and Agresti and Coull's interval as it extends to any scores from 0 to 1.
 
         That is the normal interval after adding about two scores of 0 and two of 1, so that a few examples that all
         agree do not give an interval of no width.
         """
+        if not self.examples:
+            return None, None, None
         mean, added = self.points / self.examples, _Z_95**2
         count = self.examples + added
         centre = (self.points + added / 2) / count
@@ -142,6 +147,7 @@ class Totals:
             for trial in trials:
                 if (score := trial.scores[place]) is not None:
                     scores.append(score)
+                    tally.distribution[bisect_right(SCORE_STEPS, score)] += times
                 elif trial.skipped[place]:
                     tally.skipped += times
                 else:

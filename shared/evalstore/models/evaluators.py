@@ -5,9 +5,10 @@ import operator
 from collections.abc import Sequence
 from typing import Annotated, Any, Final, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from evalstore._internal import exact_json
+from evalstore._internal.text import near_miss
 from evalstore.models.base import NonBlank, Request
 
 BuiltInKind = Literal[
@@ -88,7 +89,10 @@ class Evaluator(Request):
         if name in RUBRICS and given.get("kind", JUDGE) == JUDGE:
             return {"kind": JUDGE, "rubric": RUBRICS[name]} | given
         if "kind" not in given and name not in BUILT_IN_KINDS:
-            raise ValueError(f"{name!r} needs a kind, as it is not one of {', '.join([*BUILT_IN_KINDS, *RUBRICS])}")
+            known = [*BUILT_IN_KINDS, *RUBRICS]
+            if meant := near_miss(name, known, cutoff=0.75):
+                raise ValueError(f"{name!r} is not an evaluator (did you mean {meant!r}?)")
+            raise ValueError(f"{name!r} needs a kind, as it is not one of {', '.join(known)}")
         return {"kind": name} | given
 
     @model_validator(mode="after")
@@ -118,6 +122,16 @@ class Evaluator(Request):
         if self.kind == other.kind == "assertions" and not (self.judge_agent and other.judge_agent):
             return True
         return self.digest == other.digest
+
+
+def evaluator_of(given: object) -> Evaluator:
+    """From a name or a definition. Raises ValueError with one sentence on what is wrong."""
+    try:
+        return Evaluator.model_validate(given)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = fault["msg"].removeprefix("Value error, ")
+        raise ValueError(f"The evaluator's {fault['loc'][0]}: {cause}." if fault["loc"] else f"{cause}.") from None
 
 
 def _as_given(evaluators: Any) -> Any:

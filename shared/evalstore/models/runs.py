@@ -21,11 +21,13 @@ from evalstore.models.base import (
 )
 from evalstore.models.evaluators import Evaluator, EvaluatorName, Evaluators, Rubric
 from evalstore.models.generations import JobError
-from evalstore.models.selection import Selection
+from evalstore.models.selection import Selection, VersionName
 from evalstore.models.trials import MOST_REPEATS, TrialResult
 
 ANY_EVALUATOR: Final = "*"
 MOST_RESULTS = 10_000
+SCORE_STEPS = tuple(step / 10 for step in range(1, 11))
+"""Where each bin of a distribution but the first starts."""
 
 _Share = Annotated[float, Field(ge=0, le=1)]
 _Label = Annotated[str, Field(min_length=1, max_length=250, pattern=r"^[^\x00-\x1f]*$")]
@@ -71,6 +73,8 @@ class ScoreSummary(Model):
     """Trials whose example has no reference for this evaluator."""
     errors: int
     """Trials that have no score because nothing was measured, or because the evaluator met an error."""
+    distribution: list[int] = Field(default_factory=list)
+    """How many trials scored under 0.1, from 0.1 to under 0.2, and so on. The last of the eleven counts is of 1."""
 
 
 class Difference(Model):
@@ -168,7 +172,7 @@ class Run(Model):
     base_branch: str | None = None
     gates: Gates = Field(default_factory=Gates)
     gate_failures: list[str] = Field(default_factory=list)
-    """Once the run is complete, a sentence for each gate that failed or lacked evidence."""
+    """Once the run has ended, a sentence for each gate that failed or lacked evidence."""
     may_be_baseline: bool = False
     """True if later runs may be compared with this one by default."""
     accepted_by: str | None
@@ -253,6 +257,8 @@ class Comparison(Model):
     regressed: bool
     worse_examples: list[WorseExample]
     """The largest drops first."""
+    edited: int = 0
+    """How many examples are in both runs and are not compared, since their task or references changed in between."""
 
 
 class _Scoring(Request):
@@ -307,21 +313,37 @@ class RescoreRun(GetRun, _Scoring):
     """Those to add to the run."""
 
 
+class Rerun(GetRun):
+    version: VersionName | None = None
+    """A number or a release's name. By default, the latest."""
+    labels: dict[_Label, _Label] = Field(default_factory=dict, max_length=50)
+    """In place of the run's own with the same keys. Its `commit` is never kept, since the agent may have changed."""
+
+
 class ListRuns(PageRequest, InProject):
     dataset_id: UUID | None = None
     target_agent: str | None = None
     has_alert: bool | None = None
     """Has an open alert."""
+    status: RunStatus | None = None
+    branch: _Label | None = None
+    """Has this as its label `branch`."""
 
 
 class ListTrials(Selection, PageRequest, RunRequest):
     status: Literal["succeeded", "failed"] | None = None
     example_id: UUID | None = None
     evaluator: str | None = None
-    """Whose score `minScore`, `maxScore`, `hasScore` and `sort` go by. By default, the mean of a trial's scores."""
+    """The one that the fields below go by. By default all do, and a trial's score is the mean of its scores."""
     min_score: _Share | None = None
     max_score: _Share | None = None
     has_score: bool | None = None
+    passed: bool | None = None
+    """False if a score is under its pass mark or was not measured. A trial that every evaluator skipped is neither."""
+    measured: bool | None = None
+    """False if a score is missing, because the trial measured nothing or because an evaluator met an error."""
+    error_code: str | None = None
+    """The trial, or an evaluator, met this error."""
     sort: Literal["score", "-score", "latency", "-latency"] | None = None
     """Ascending, or with a minus descending. By default, trials are in sequence order."""
 

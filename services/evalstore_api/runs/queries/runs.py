@@ -84,6 +84,11 @@ async def all_of(connection: Connection, dataset_id: UUID) -> list[RunState]:
     return [_job(row) for row in rows]
 
 
+async def in_order_of_completion(connection: Connection, ids: list[UUID]) -> list[RunState]:
+    rows = await connection.fetch(f"select {_COLUMNS} from runs where id = any($1::uuid[]) order by completed_at", ids)
+    return [_job(row) for row in rows]
+
+
 async def overdue(connection: Connection) -> list[UUID]:
     rows = await connection.fetch(
         """
@@ -178,12 +183,13 @@ async def page(
     matching = f"""
         {"dataset_id = $1" if request.dataset_id else "$1::uuid is null"}
         and ($2::text is null or target_agent = $2) and ($3::bool is null or {_HAS_OPEN_ALERT} = $3)
-        and project = $4
+        and project = $4 and ($5::text is null or status = $5)
+        and ($6::text is null or labels::jsonb ->> 'branch' = $6)
     """
-    wanted = (request.dataset_id, request.target_agent, request.has_alert, project)
+    wanted = (request.dataset_id, request.target_agent, request.has_alert, project, request.status, request.branch)
     count = await connection.fetchval(f"select count(*) from runs where {matching}", *wanted)
     rows = await connection.fetch(
-        f"select {_COLUMNS} from runs where {matching} and id < $5 order by id desc offset $6 limit $7",
+        f"select {_COLUMNS} from runs where {matching} and id < $7 order by id desc offset $8 limit $9",
         *wanted,
         window.mark or UUID(int=2**128 - 1),
         window.skip,

@@ -1,6 +1,6 @@
 """The SQL of the trials that have ended."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -10,7 +10,9 @@ from pydantic import TypeAdapter
 from evalstore._internal.rows import Row
 from evalstore.evaluation.tallies import Counted
 from evalstore.models.agents import Usage
+from evalstore.models.evaluators import pass_mark
 from evalstore.models.generations import JobError
+from evalstore.models.results import RunError
 from evalstore.models.runs import ListTrials, Percentiles
 from evalstore.models.trials import TrialArtifact, TrialResult
 from evalstore_api.core.database import Connection
@@ -213,10 +215,49 @@ def _matching(job: RunState, wanted: ListTrials) -> tuple[str, Conditions]:
             tests.append(f"{score_of(job, wanted.evaluator)} {comparison} {conditions.bind(bound)}")
     if wanted.has_score is not None:
         tests.append(f"({score_of(job, wanted.evaluator)} is not null) = {conditions.bind(wanted.has_score)}")
+    tests += _outcomes(job, wanted, conditions)
     if not conditions.are_none:
         # As a subplan, the matches are found once and hashed, whatever the statistics say.
         tests.append(f"(sequence_number in (select sequence_number from {matching_rows(conditions)})) is true")
     return f"from trials where {' and '.join(tests)}", conditions
+
+
+def _outcomes(job: RunState, wanted: ListTrials, conditions: Conditions) -> Iterator[str]:
+    asked = {place: each for place, each in enumerate(job.definitions, 1) if wanted.evaluator in (None, each.name)}
+    lacks = " or ".join(f"scores[{place}] is null and skipped[{place}] is not true" for place in asked)
+    if wanted.measured is not None:
+        yield f"({lacks}) <> {conditions.bind(wanted.measured)}"
+    if wanted.passed is not None:
+        low = " or ".join(f"scores[{place}] < {pass_mark(each.kind)}" for place, each in asked.items())
+        yield f"(({low} or {lacks}) is true) <> {conditions.bind(wanted.passed)}"
+    if wanted.passed:
+        yield f"coalesce({', '.join(f'scores[{place}]' for place in asked)}) is not null"
+    if wanted.error_code is not None:
+        codes = [f"score_errors::json -> {conditions.bind(each.name)}::text ->> 'code'" for each in asked.values()]
+        yield f"{conditions.bind(wanted.error_code)}::text in (error_code, {', '.join(codes)})"
+
+
+async def errors_of(connection: Connection, run_id: UUID, limit: int) -> list[RunError]:
+    """The most frequent first. Trials with the same errors are counted together first, since parsing those is slow."""
+    rows = await connection.fetch(
+        """
+        with alike as (
+            select error_code, measured, score_errors collate "C" as score_errors, count(*),
+                min(left(error_message, 500) collate "C") as message
+            from trials where run_id = $1 and coalesce(error_code, score_errors) is not null group by 1, 2, 3
+        )
+        select code, evaluator, measured, sum(count)::bigint as count, min(message) as message from (
+            select error_code as code, null as evaluator, measured, count, message from alike
+            where error_code is not null
+            union all
+            select value ->> 'code', key, false, count, left(value ->> 'message', 500)
+            from alike, json_each(score_errors::json)
+        ) errors group by 1, 2, 3 order by 4 desc, 1, 2, 3 limit $2
+        """,
+        run_id,
+        limit,
+    )
+    return [RunError(**row) for row in rows]
 
 
 async def read(connection: Connection, job: RunState, keys: Sequence[TrialKey]) -> tuple[list[StoredTrial], int]:
