@@ -3,7 +3,7 @@
 RANKED = ["solver", "reader", "editor", "admin"]
 SOLVER_MAY = {
     *("projects.list", "datasets.list", "datasets.get"),
-    *("examples.list", "examples.get", "artifacts.get", "artifacts.download"),
+    *("examples.list", "examples.stream", "examples.get", "artifacts.get", "artifacts.download"),
 }
 RUNNER_MAY = {"projects.list", "datasets.list", "datasets.get", "runs.start", "runs.list", "runs.get"}
 

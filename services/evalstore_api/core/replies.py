@@ -51,7 +51,8 @@ def _embed_model(model: BaseModel) -> msgspec.Raw:
     return msgspec.Raw(model.__pydantic_serializer__.to_json(model, by_alias=True))
 
 
-encode = msgspec.json.Encoder(enc_hook=_embed_model).encode
+_ENCODER = msgspec.json.Encoder(enc_hook=_embed_model)
+encode, encode_lines = _ENCODER.encode, _ENCODER.encode_lines
 
 
 def encoded(reply: object) -> Encoded[object]:

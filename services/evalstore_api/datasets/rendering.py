@@ -27,6 +27,13 @@ _ExampleJson: Any = defstruct("ExampleJson", _EXAMPLE_FIELDS, rename="camel", gc
 _in_order = itemgetter(*_EXAMPLE_FIELDS)
 _SolverJson: Any = defstruct("SolverJson", list(SolverExample.model_fields), rename="camel", gc=False)
 _EMPTY_JSON = {name: Raw(FIELDS[name].empty) for name in JSON_FIELDS}
+_ShortJson: Any = defstruct(
+    "ShortJson",
+    [(name, Any, _EMPTY_JSON.get(name)) for name in _EXAMPLE_FIELDS],
+    rename="camel",
+    gc=False,
+    omit_defaults=True,
+)
 _INPUT_ARTIFACT = Revision._fields.index("input_artifact_id")
 _EXPECTED_ARTIFACT = Revision._fields.index("expected_artifact_id")
 
@@ -34,8 +41,10 @@ RevisionLike = Any
 """A Revision, or a database record that starts with the same columns."""
 
 
-async def render(connection: Connection, revisions: Sequence[RevisionLike], role: Role) -> list[object]:
-    """The examples as the role may see them, ready for `encode`."""
+async def render(
+    connection: Connection, revisions: Sequence[RevisionLike], role: Role, *, short: bool = False
+) -> list[object]:
+    """The examples as the role may see them, ready for `encode`. Short ones lack empty fields and the dataset's id."""
     if not revisions:
         return []
     # Working a column at a time keeps the loop over fields out of the rows.
@@ -55,6 +64,8 @@ async def render(connection: Connection, revisions: Sequence[RevisionLike], role
         source=map(Raw, columns["source"]),
         version=columns["valid_from"],
     )
+    if short:
+        return list(map(_ShortJson, *_in_order(columns | {"dataset_id": unused})))
     return list(map(_ExampleJson, *_in_order(columns)))
 
 

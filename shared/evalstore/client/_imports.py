@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import tempfile
 from collections.abc import Mapping
@@ -23,7 +24,7 @@ from evalstore.client._options import (
     as_uuid,
 )
 from evalstore.client._session import HttpCall
-from evalstore.client._transfers import FilePath, Progress, Readable, Writable, opened, receiving
+from evalstore.client._transfers import FilePath, Progress, Readable, Sink, Writable, opened, receiving
 from evalstore.errors import Conflict, ImportInvalid, Invalid, VersionConflict
 from evalstore.models.base import Model
 from evalstore.models.datasets import DatasetInfo
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 
 # Other formats name no files, and reading them here would need the extras.
 _TEXT_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".yaml", ".yml")
+_FILE_MEMBER = b'Artifact":{'
 
 
 class ExportResult(Model):
@@ -169,17 +171,48 @@ def _format_of(target: Writable, default: ExportFormat) -> ExportFormat:
     return EXPORT_FORMAT_OF_SUFFIX.get(suffix, default)
 
 
+class _ExampleLines(io.BytesIO):
+    """Takes the lines out of a stream of examples as they arrive, and holds only the last, unfinished one."""
+
+    def __init__(self) -> None:
+        self.lines: list[bytes] = []
+        self.with_files: list[bytes] = []
+
+    def write(self, chunk: Any) -> int:
+        *ended, unfinished = chunk.split(b"\n")
+        if ended:
+            ended[0] = self.getvalue() + ended[0]
+            self.seek(super().truncate(0))
+            self.lines += ended
+            if _FILE_MEMBER in chunk or _FILE_MEMBER in ended[0]:
+                self.with_files += [line for line in ended if _FILE_MEMBER in line]
+        super().write(unfinished)
+        return len(chunk)
+
+    def truncate(self, size: int | None = None) -> int:
+        """Called before another attempt."""
+        self.lines, self.with_files = [], []
+        return super().truncate(size)
+
+
 class LoadingMethods(ExampleMethods, ImportMethods):
     async def load(self, dataset: DatasetRef, **selection: Unpack[SelectionOptions]) -> Dataset:
         """The selected examples of one version, whatever is written meanwhile. Files are fetched when read."""
         from evalstore.client._stored_files import StoredFiles
         from evalstore.dataset import Dataset, Origin
+        from evalstore.dataset._encoded import EncodedExamples
 
         info = await self.get_dataset(dataset)
-        examples = await self.list_examples(info, **selection)
+        call = await self._about(info, "GET /datasets/{dataset_id}/examples/stream", True, **selection)
+        received = _ExampleLines()
+        headers = await self._session.receive(call, Sink(received, can_restart=True))
+        if headers.get("Evalstore-Example-Count") != str(len(received.lines)):
+            raise self._session.foreign_answer()
         is_whole = all(value is None for name, value in selection.items() if name != "version")
-        files = StoredFiles(self._session.address, self._session.policy, examples, is_all=is_whole)
-        return Dataset(examples, name=info.name, origin=Origin(info.id, examples.version, is_whole, files))
+        with_files = EncodedExamples(received.with_files, info.id)
+        files = StoredFiles(self._session.address, self._session.policy, with_files, is_all=is_whole)
+        origin = Origin(info.id, int(headers["Evalstore-Version"]), is_whole, files)
+        return Dataset(EncodedExamples(received.lines, info.id), name=info.name, origin=origin)
 
     async def push(
         self,

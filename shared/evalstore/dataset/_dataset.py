@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import operator
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy, deepcopy
 from dataclasses import replace
+from itertools import count
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, overload
@@ -15,6 +17,7 @@ from evalstore._internal.search import has_reference, searched_texts
 from evalstore.checks import Case, File, could_hold_answer
 from evalstore.dataset import _files as files
 from evalstore.dataset import _splits as splits
+from evalstore.dataset._encoded import EncodedExamples
 from evalstore.dataset._files import Origin, ReadFile, file_out_of_reach, files_of
 from evalstore.dataset._processing import Processing
 from evalstore.errors import ArtifactGone, NotFound
@@ -29,6 +32,11 @@ if TYPE_CHECKING:
 
     from evalstore.dataset._samples import AgenticEvalDataset
 
+# A filter is many times quicker on examples that are built already, and this many take about 100 MB.
+_MOST_KEPT_BUILT = 50_000
+# Few enough to be freed before they set off the garbage collector, which would triple a filter's time.
+_BUILT_AT_ONCE = 32
+
 
 class Dataset(Processing[Example], Sequence[Example]):
     """An immutable sequence of examples. Every method leaves it as it is."""
@@ -37,9 +45,9 @@ class Dataset(Processing[Example], Sequence[Example]):
     _key_field = "key"
 
     def __init__(self, examples: Iterable[Example], name: str = "dataset", *, origin: Origin | None = None) -> None:
-        self._examples = tuple(examples)
         self._name, self._origin = name, origin
-        for kind in set(map(type, self._examples)):
+        self._examples: Sequence[Example] = _immutable(examples)
+        for kind in () if isinstance(examples, EncodedExamples) else set(map(type, self._examples)):
             if not issubclass(kind, Example):
                 raise TypeError(f"A Dataset holds Examples, such as Example(prompt='Why?'), and no {kind.__name__}.")
 
@@ -53,10 +61,12 @@ class Dataset(Processing[Example], Sequence[Example]):
 
     @property
     def _items(self) -> Sequence[Example]:
+        if isinstance(self._examples, EncodedExamples) and len(self._examples) <= _MOST_KEPT_BUILT:
+            self._examples = tuple(self._examples)
         return self._examples
 
     def __len__(self) -> int:
-        return len(self._items)
+        return len(self._examples)
 
     def __iter__(self) -> Iterator[Example]:
         return iter(self._items)
@@ -66,11 +76,13 @@ class Dataset(Processing[Example], Sequence[Example]):
     @overload
     def __getitem__(self, index: slice) -> Self: ...
     def __getitem__(self, index: int | slice) -> Example | Self:
-        return self._subset(list(self._items[index])) if isinstance(index, slice) else self._items[index]
+        return self._at(range(len(self))[index]) if isinstance(index, slice) else self._items[index]
 
     def __eq__(self, other: object) -> bool:
         """The same examples in the same order, under any name."""
-        return self._examples == other._examples if isinstance(other, Dataset) else NotImplemented
+        if not isinstance(other, Dataset):
+            return NotImplemented
+        return len(self) == len(other) and all(map(operator.eq, self, other))
 
     def __repr__(self) -> str:
         return f"<Dataset {self._name!r}: {len(self):,} example{'s' * (len(self) != 1)}>"
@@ -90,14 +102,13 @@ class Dataset(Processing[Example], Sequence[Example]):
 
     def shuffle(self, seed: int = 0) -> Self:
         """The same examples in an order that depends on the seed, and not on their order here."""
-        return self._subset([self._items[position] for position in splits.random_order(self._items, seed, "shuffle")])
+        return self._at(splits.random_order(self._items, seed, "shuffle"))
 
     def sample(self, n: int, seed: int = 0) -> Self:
         """`n` examples picked by the seed, in the order that they have here."""
         if isinstance(n, float) or not 0 <= n <= len(self):
             raise ValueError(f"Cannot pick {n:,} of the {len(self):,} examples in {self._name!r}.")
-        picked = sorted(splits.random_order(self._items, seed, "sample")[:n])
-        return self._subset([self._items[position] for position in picked])
+        return self._at(sorted(splits.random_order(self._items, seed, "sample")[:n]))
 
     def assign_splits(
         self,
@@ -189,9 +200,25 @@ class Dataset(Processing[Example], Sequence[Example]):
         _warn(notes)
         return cls(examples, name=name)
 
-    def _derive(self, items: list[Example], name: str | None = None, *, is_whole: bool) -> Self:
+    def _keep(self, choose: Callable[[Sequence[Example]], Iterable[Example]], name: str | None) -> Self:
+        if not isinstance(self._items, EncodedExamples):
+            return super()._keep(choose, name)
+        positions: list[int] = []
+        for start in range(0, len(self), _BUILT_AT_ONCE):
+            batch = list(self._items[start : start + _BUILT_AT_ONCE])
+            position_of = dict(zip(map(id, batch), count(start)))
+            positions += map(position_of.__getitem__, map(id, choose(batch)))
+        return self._at(positions, name)
+
+    def _at(self, positions: Iterable[int], name: str | None = None) -> Self:
+        if not isinstance(examples := self._items, EncodedExamples):
+            return super()._at(positions, name)
+        kept = examples.at(positions)
+        return self._derive(kept, name, is_whole=len(kept) == len(examples))
+
+    def _derive(self, items: Sequence[Example], name: str | None = None, *, is_whole: bool) -> Self:
         derived = copy(self)  # The constructor would check every example again.
-        derived._examples, derived._name = tuple(items), self._name if name is None else name
+        derived._examples, derived._name = _immutable(items), self._name if name is None else name
         if self._origin and not is_whole:
             derived._origin = replace(self._origin, is_whole=False)
         return derived
@@ -228,6 +255,10 @@ def read_eval_tree(path: str | PathLike[str]) -> Dataset:
     root = Path(path).resolve()
     origin = Origin(None, None, True, files.read_no_file, root)
     return Dataset(eval_files.read_examples(root), name=root.name, origin=origin)
+
+
+def _immutable(examples: Iterable[Example]) -> Sequence[Example]:
+    return examples if isinstance(examples, EncodedExamples) else tuple(examples)
 
 
 def _warn(notes: list[str]) -> None:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import compress, repeat
 from operator import attrgetter
 from typing import Any, Generic, Literal, Protocol, Self, TypeVar
@@ -60,7 +61,7 @@ class Processing(Generic[Item], ABC):
 
     def filter(self, predicate: Callable[[Item], bool], name: str | None = None) -> Self:
         """Keep those for which the predicate is true."""
-        return self._subset(list(filter(predicate, self._items)), name)
+        return self._keep(partial(filter, predicate), name)
 
     def filter_by_metadata_field(self, field_name: str, value: Any, dataset_name: str | None = None) -> Self:
         """Keep those whose field, a dotted path, has the value or one of an iterable of values.
@@ -72,22 +73,24 @@ class Processing(Generic[Item], ABC):
     def filter_by_metadata(self, metadata: Mapping[str, Any] | None, name: str | None = None) -> Self:
         """Keep those that match every field, each as in `filter_by_metadata_field`."""
         conditions = [(path, self._wanted(value)) for path, value in (metadata or {}).items()]
-        kept: list[Item] = []
-        for batch in self._batches():
+
+        def matching(batch: Sequence[Item]) -> Sequence[Item]:
             for path, wanted in conditions:
                 batch = list(compress(batch, wanted.verdicts(self._look_up(list(map(_METADATA, batch)), path))))
-            kept += batch
-        return self._subset(kept, name)
+            return batch
+
+        return self._keep(matching, name)
 
     def filter_by_sandbox(self, sandbox_type: str | Iterable[str | None] | None, name: str | None = None) -> Self:
         """Keep those with this type of sandbox, or one of these. None stands for no sandbox."""
         wanted = set(alternatives(sandbox_type))
-        kept: list[Item] = []
-        for batch in self._batches():
+
+        def matching(batch: Sequence[Item]) -> Iterable[Item]:
             sandboxes = list(map(_SANDBOX, batch))
             types = list(map(getattr, sandboxes, repeat("type"), repeat(None)))
-            kept += compress(batch, map(wanted.__contains__, types))
-        return self._subset(kept, name)
+            return compress(batch, map(wanted.__contains__, types))
+
+        return self._keep(matching, name)
 
     def group_by(self, key: GroupKey | None = None, *, field: str | None = None) -> list[Self]:
         """A dataset for each eval, variant or value of a metadata field, named for it."""
@@ -116,11 +119,21 @@ class Processing(Generic[Item], ABC):
         items = self._items
         return (items[start : start + _BATCH] for start in range(0, len(items), _BATCH))
 
+    def _keep(self, choose: Callable[[Sequence[Item]], Iterable[Item]], name: str | None) -> Self:
+        """Those that `choose` picks from each batch."""
+        kept: list[Item] = []
+        for batch in self._batches():
+            kept += choose(batch)
+        return self._subset(kept, name)
+
+    def _at(self, positions: Iterable[int], name: str | None = None) -> Self:
+        return self._subset(list(map(self._items.__getitem__, positions)), name)
+
     def _subset(self, items: list[Item], name: str | None = None) -> Self:
         return self._derive(items, name, is_whole=len(items) == len(self._items))
 
     def _gather(self, values: Iterable[Any]) -> list[Self]:
-        return [self._subset(items, name) for name, items in gather(self._items, values)]
+        return [self._at(positions, name) for name, positions in gather(range(len(self._items)), values)]
 
     def _values_at(self, path: str) -> Sequence[Any]:
         return self._look_up(list(map(_METADATA, self._items)), path)

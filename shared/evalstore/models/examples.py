@@ -299,6 +299,10 @@ class ListExamples(Selection, PageRequest, DatasetRequest):
     """List and count only this many, which spares finding all the others."""
 
 
+class StreamExamples(Selection, DatasetRequest):
+    pass
+
+
 class CreateExample(NewExample, ExamplesWrite):
     pass
 

@@ -1,8 +1,8 @@
 """Listing, reading, adding and editing examples."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import AsyncExitStack, contextmanager
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import AsyncExitStack, aclosing, contextmanager
 from dataclasses import replace
 from typing import Annotated, Any, NamedTuple
 from uuid import UUID
@@ -24,13 +24,15 @@ from evalstore.models.examples import (
     ListExamples,
     SolverExample,
     Source,
+    StreamExamples,
     UpdateExample,
 )
+from evalstore.models.selection import Selection
 from evalstore.models.tokens import Role
 from evalstore_api.core.database import Connection
 from evalstore_api.core.operation import Call, operation
 from evalstore_api.core.paging import Batch, Count, Int32, Name, bad_cursor, page_in_pieces, window_of
-from evalstore_api.core.replies import PIECE_BYTES, Encoded, encode
+from evalstore_api.core.replies import PIECE_BYTES, Encoded, FileReply, encode, encode_lines
 from evalstore_api.core.validation import as_invalid, validate
 from evalstore_api.datasets import schemas
 from evalstore_api.datasets.locks import locked, locked_example
@@ -82,8 +84,7 @@ async def list_examples(call: Call, request: ListExamples) -> Encoded[Page[Examp
     mark: _Cursor | None = window.mark
     selection = _resume(call, request, mark) if mark else request
     conditions, sort = selection.conditions(), selection.sort
-    if call.role is Role.SOLVER and (sort or conditions.keys() - {"sequence_number"}):
-        raise Forbidden("The solver role may not search, filter or sort, which would reveal what it cannot read.")
+    _require_selectable(call, selection, sort)
 
     after = next_size = 0
 
@@ -137,6 +138,37 @@ async def list_examples(call: Call, request: ListExamples) -> Encoded[Page[Examp
             rows = await reader.page_after(connection, mark.after, next_size, PIECE_BYTES, count)
         first = await batch_of(connection, rows, 0)
     return page_in_pieces(call.services.database, first, read_more, meta)
+
+
+@operation("examples.stream", "GET /datasets/{dataset_id}/examples/stream", role=Role.SOLVER, is_export=True, slow=True)
+async def stream_examples(call: Call, request: StreamExamples) -> FileReply:
+    """Read a whole selection as JSON Lines. Each line is an example as listed, without empty fields or `datasetId`."""
+    _require_selectable(call, request)
+    database = call.services.database
+    async with call.connection() as connection:
+        snapshot = await snapshot_of(connection, request.dataset_id, request.version)
+    reader = Reader(snapshot, request)
+    matches = await reader.matches(database)
+
+    async def lines_of(rows: list[Record]) -> bytes:
+        async with database.connection() as connection:
+            lines = encode_lines(await render(connection, rows, call.role, short=True))
+        rows.clear()  # They would stay in memory for as long as the client took to read the lines.
+        return lines
+
+    async def chunks() -> AsyncGenerator[bytes, None]:
+        async with aclosing(reader.batches(database, matches)) as batches:
+            async for rows in batches:
+                yield await lines_of(rows)
+
+    headers = {"Evalstore-Version": str(snapshot.version), "Evalstore-Example-Count": str(matches.total)}
+    kept = 8 * len(matches.numbers or ())
+    return FileReply(f"{snapshot.dataset_name}.jsonl", "application/x-ndjson", chunks(), headers, kept)
+
+
+def _require_selectable(call: Call, selection: Selection, sort: str | None = None) -> None:
+    if call.role is Role.SOLVER and (sort or selection.conditions().keys() - {"sequence_number"}):
+        raise Forbidden("The solver role may not search, filter or sort, which would reveal what it cannot read.")
 
 
 @operation("examples.get", "GET /examples/{example_id}", role=Role.SOLVER)
