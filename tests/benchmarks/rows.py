@@ -9,6 +9,8 @@ RARE_TOPIC = "topic-7"
 """One example in a hundred has it."""
 RARE_WORD = "zqxjvk"
 """One prompt in a thousand has it."""
+RARE_WORDS = [RARE_WORD, "défaillance", "возврат", "退款政策"]
+"""Those prompts have all of these."""
 KINDS = ["plain", "long", "cjk", "chat", "wide"]
 """Prompts of 8,000 characters; Chinese text; inputs of four messages; 40 metadata fields, as CSV columns."""
 
@@ -26,7 +28,7 @@ def rows(count, seed=0, kind="plain"):
     for number in range(count):
         prompt = text(1200 if kind == "long" else 31).capitalize()
         row = {
-            "prompt": f"{prompt} {RARE_WORD}?" if number % 1000 == 500 else f"{prompt}?",
+            "prompt": f"{prompt} {' '.join(RARE_WORDS)}?" if number % 1000 == 500 else f"{prompt}?",
             "expected_response": text(46) + ".",
             "metadata": {
                 "topic": f"topic-{rng.randrange(100)}",

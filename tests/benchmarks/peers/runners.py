@@ -1,14 +1,12 @@
 """`Client.evaluate`, which loads the examples and stores every trial, beside two runners that keep nothing."""
 
-import asyncio
 import json
 import statistics
 import sys
-from asyncio.subprocess import PIPE
 from pathlib import Path
 
 from tests.benchmarks.harness import report
-from tests.benchmarks.peers.servers import install
+from tests.benchmarks.peers.servers import install, run_program
 from tests.benchmarks.rows import rows, write_file
 
 TRIALS, ROUNDS = 10_000, 5
@@ -17,14 +15,7 @@ PROGRAMS = Path(__file__).with_name("runner_programs.py")
 
 async def evaluate(bench, python, library, data):
     """Seconds, and peak megabytes."""
-    server = {"EVALSTORE_URL": bench.connection["url"], "EVALSTORE_TOKEN": bench.connection["token"]}
-    environment = server | {"HOME": str(bench.folder), "DO_NOT_TRACK": "1", "AWS_EC2_METADATA_DISABLED": "true"}
-    # Without -P, the other peers' modules beside the program would hide libraries of the same names.
-    command = (python, "-P", PROGRAMS, library, data)
-    process = await asyncio.create_subprocess_exec(*command, env=environment, stdout=PIPE, stderr=PIPE)
-    printed, complaints = await process.communicate()
-    assert process.returncode == 0, complaints.decode()
-    return tuple(map(float, printed.splitlines()[-1].split()))
+    return tuple(map(float, (await run_program(bench, python, PROGRAMS, library, data)).split()))
 
 
 async def compete(bench):

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+from asyncio.subprocess import PIPE
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from yarl import URL
 
 CHECKOUT = Path(__file__).parents[3]
 UV = CHECKOUT / ".tools/bin/uv"
+_QUIET = {"DO_NOT_TRACK": "1", "AWS_EC2_METADATA_DISABLED": "true"}
 
 
 def install(name, *requirements):
@@ -22,6 +24,18 @@ def install(name, *requirements):
     subprocess.run([UV, "venv", "--quiet", "--allow-existing", "--python", sys.executable, environment], check=True)
     subprocess.run([UV, "pip", "install", "--quiet", "--python", environment, *requirements], check=True, cwd=CHECKOUT)
     return environment / "bin"
+
+
+async def run_program(bench, python, program, *arguments):
+    """The last line that it prints."""
+    server = {"EVALSTORE_URL": bench.connection["url"], "EVALSTORE_TOKEN": bench.connection["token"]}
+    environment = server | _QUIET | {"HOME": str(bench.folder), "HF_HUB_OFFLINE": "1"}
+    # Without -P, the other peers' modules beside the program would hide libraries of the same names.
+    command = (python, "-P", program, *arguments)
+    process = await asyncio.create_subprocess_exec(*command, env=environment, stdout=PIPE, stderr=PIPE)
+    printed, complaints = await process.communicate()
+    assert process.returncode == 0, complaints.decode()
+    return printed.splitlines()[-1]
 
 
 def free_port():
@@ -38,8 +52,7 @@ async def new_database(bench, name):
 async def serving(command, settings, health_url, folder):
     """An HTTP client of the peer, once it answers."""
     folder.mkdir()
-    quiet = {"DO_NOT_TRACK": "1", "AWS_EC2_METADATA_DISABLED": "true"}
-    environment = {"PATH": f"{command[0].parent}:/usr/bin:/bin", "HOME": str(folder)} | quiet | settings
+    environment = {"PATH": f"{command[0].parent}:/usr/bin:/bin", "HOME": str(folder)} | _QUIET | settings
     with (folder / "log").open("w") as log:
         server = subprocess.Popen(command, env=environment, cwd=folder, stdout=log, stderr=log, process_group=0)
     try:
