@@ -1,11 +1,16 @@
 """Counts the examples in each group, as `Dataset.group_by` gathers them. Users' values are always parameters."""
 
-from asyncpg import Record
+import io
+from array import array
+from functools import partial
+from itertools import accumulate
 
 from evalstore._internal import exact_json
 from evalstore.dataset import name_of
 from evalstore.errors import TooLarge
+from evalstore.models.base import MAX_PAGE_SIZE
 from evalstore.models.insights import Group, ListGroups
+from evalstore_api.core.connections import set_locally
 from evalstore_api.core.database import Connection
 from evalstore_api.datasets.queries.datasets import Snapshot
 from evalstore_api.datasets.queries.recent import RecentAnswers
@@ -13,7 +18,7 @@ from evalstore_api.datasets.queries.selections import Conditions, matching_rows,
 
 # An example has a value at each of two routes at most, and is a member of a group for each item of each.
 # Examples whose values are written alike are counted together first, since taking values apart is slow.
-# A group's least `first` gives both its place in the list and its value as it was first written.
+# A group's least `first` gives both its place in the list, in 24 digits, and its value as it was first written.
 _GROUPS = """
     with alike as (
         select ({nested})::text collate "C" as nested, ({flat})::text collate "C" as flat,
@@ -31,22 +36,52 @@ _GROUPS = """
     ), groups as (
         select sum(count)::bigint as count, min(first) as first from members group by value
     )
-    select (select count(*) from groups) as total, count,
-        case when sum(octet_length(first)) over (order by {order} rows unbounded preceding) <= $5 then first end as kept
-    from (select) one
-    left join (select count, first from groups order by {order} offset $3 limit $4) page on true order by {order}
+    select (select count(*) from groups) as total, convert_to(string_agg(line, '' order by {order}), 'UTF8') as lines from (
+        select *, sum(octet_length(line)) over (order by {order} rows unbounded preceding) as bytes from (
+            select *, concat(count, ' ', substr(first, 25), e'\\n') as line from groups order by {order} offset $3 limit $4
+        ) listed
+    ) sized where bytes <= $5
 """
 _ORDERS = {None: "first", "count": "count, first", "-count": "count desc, first"}
-_PLACE_DIGITS = 16 + 8
 _ITEMS = """
     json_array_elements(
         case when json_typeof({0}) = 'array' then {0} when {0} is not null then json_build_array({0}) end
     ) with ordinality as listed (item, place)
 """
 
-_pages = RecentAnswers[list[Record]](
-    max_bytes=16_000_000, size_of=lambda rows: sum(200 + len(row["kept"] or "") for row in rows)
+# The later pages of a list come from one count of this many groups, as far as their values fit.
+_GROUPS_AT_ONCE, _BYTES_AT_ONCE = 500_000, 20_000_000
+_FEWEST_IN_PARALLEL = 50_000
+# PostgreSQL would otherwise use several processes only with fresh statistics.
+_IN_PARALLEL = set_locally(
+    dict.fromkeys(
+        ("parallel_setup_cost", "parallel_tuple_cost", "min_parallel_table_scan_size", "min_parallel_index_scan_size"),
+        "0",
+    )
 )
+
+
+class _Listed:
+    """Some consecutive groups, as a line each of a count and a value. As objects they would take ten times the memory."""
+
+    def __init__(self, start: int, total: int, lines: bytes) -> None:
+        self.total, self._start, self._lines = total, start, lines
+        self._ends = array("Q", accumulate(map(len, io.BytesIO(lines)), initial=0))
+        self.size = len(lines) + 8 * len(self._ends)
+
+    def page(self, offset: int, size: int, max_bytes: int) -> list[Group] | None:
+        """None if some of the page's groups are not here, or they are too large."""
+        first, last = min(offset, self.total) - self._start, min(offset + size, self.total) - self._start
+        if first == last:
+            return []
+        if last >= len(self._ends) or self._ends[last] - self._ends[first] > max_bytes:
+            return None
+        lines = (line.partition(b" ") for line in io.BytesIO(self._lines[self._ends[first] : self._ends[last]]))
+        values = ((exact_json.loads(value), int(count)) for count, _, value in lines)
+        return [Group(name=name_of(value), value=value, count=count) for value, count in values]
+
+
+_recent = RecentAnswers[_Listed](max_bytes=50_000_000, size_of=lambda listed: listed.size)
 
 
 async def page_of_groups(
@@ -63,13 +98,25 @@ async def page_of_groups(
         nested_items=_ITEMS.format("nested::json"),
         flat_items=_ITEMS.format("flat::json"),
     )
-    parameters = (snapshot.dataset_id, snapshot.version, offset, size, max_bytes, *conditions.parameters)
-    rows = await _pages.get(snapshot, (query, parameters), lambda: connection.fetch(query, *parameters))
+
+    async def count(start: int, *limits: int) -> _Listed:
+        parameters = (snapshot.dataset_id, snapshot.version, start, *limits, *conditions.parameters)
+        if snapshot.example_count < _FEWEST_IN_PARALLEL:
+            ((total, lines),) = await connection.fetch(query, *parameters)
+        else:
+            async with connection.transaction():
+                await connection.execute(_IN_PARALLEL)
+                # A statement keeps its first plan, so this one needs a text of its own.
+                ((total, lines),) = await connection.fetch(f"{query} -- in parallel", *parameters)
+        return _Listed(start, total, lines or b"")
+
+    many = (offset - offset % _GROUPS_AT_ONCE, _GROUPS_AT_ONCE + MAX_PAGE_SIZE, _BYTES_AT_ONCE)
+    for window in [many, (offset, size, max_bytes)] if offset else [(0, size, max_bytes)]:
+        listed = await _recent.get(snapshot, (query, conditions.parameters, window), partial(count, *window))
+        if (page := listed.page(offset, size, max_bytes)) is not None:
+            return page, listed.total
     # Not sent in pieces, since each piece would have to count the whole selection again.
-    if rows[-1]["count"] and not rows[-1]["kept"]:
-        raise TooLarge(f"The values of these groups have more than {max_bytes:,} bytes. Ask for a smaller pageSize.")
-    values = [(exact_json.loads(row["kept"][_PLACE_DIGITS:]), row["count"]) for row in rows if row["kept"]]
-    return [Group(name=name_of(value), value=value, count=count) for value, count in values], rows[0]["total"]
+    raise TooLarge(f"The values of these groups have more than {max_bytes:,} bytes. Ask for a smaller pageSize.")
 
 
 def _values(conditions: Conditions, snapshot: Snapshot, request: ListGroups) -> list[str]:

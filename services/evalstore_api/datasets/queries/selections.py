@@ -5,7 +5,7 @@ import math
 import sys
 from array import array
 from collections.abc import AsyncGenerator, Collection, Sequence
-from functools import reduce
+from functools import cache, reduce
 from itertools import pairwise
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -23,6 +23,7 @@ from evalstore_api.core.replies import PIECE_BYTES
 from evalstore_api.datasets.queries.datasets import Snapshot
 from evalstore_api.datasets.queries.recent import RecentAnswers
 from evalstore_api.datasets.queries.revisions import revision_columns
+from evalstore_api.datasets.queries.search_index import FEWEST_EXAMPLES, Range, search_indexes
 
 _DOCUMENT = "filter_document(dataset_id, metadata, tags)"
 _MOST_PATHS = 50
@@ -40,6 +41,20 @@ _BY_FILTER = "$1::uuid is not null and coalesce(metadata, tags) is not null and 
 _ROWS_PER_SCAN = 50_000
 _MOST_SCANS = 4
 _NO_END = 2**63 - 1
+
+# The examples of version $2 that version $3 lacks or has in another form.
+_CHANGED_NUMBERS = """
+    select array(
+        select sequence_number from example_revisions
+        where dataset_id = $1 and valid_from > 0 and valid_from > $3 and valid_from <= $2
+        union all
+        select sequence_number from example_revisions
+        where dataset_id = $1 and valid_to < 2147483647 and valid_to > $2 and valid_to <= $3
+        limit $4
+    )
+"""
+_EXAMPLES_PER_CHANGE = 50
+"""A search index serves another version as long as only one example in this many differs."""
 
 _EARLY_NUMBERS = 5000
 """So many are read in the hope that the first page of a common search or filter is among them."""
@@ -154,7 +169,27 @@ class Conditions:
                         where strpos({folded.format("text")}, {needle}) > 0
                     ) end""")
             found.append(f"(coalesce({', '.join(columns)}) is not null and ({' or '.join(in_json)}))")
-        return f"({' or '.join(found)})"
+        if not (forms := _forms_of_a_letter(text)):
+            return f"({' or '.join(found)})"
+        # Folding every script is slow, and a text without this letter in any case cannot match.
+        patterns = self.bind([f"%{form}%" for form in forms])
+        with_letter = (
+            f'{column} collate "C" like any({patterns}::text[])' for column in (*SEARCHED_TEXT_FIELDS, *columns)
+        )
+        return f"(case when {' or '.join(with_letter)} then {' or '.join(found)} else false end)"
+
+
+def _forms_of_a_letter(text: str) -> list[str]:
+    """For the text's last letter outside ASCII, every character whose capital holds its capital."""
+    capitals = (letter.upper() for letter in reversed(text) if letter.lower() != letter.upper())
+    capital = next((capital for capital in capitals if len(capital) == 1 and not capital.isascii()), None)
+    return [capital, *(small for small, large in _capitals().items() if capital in large)] if capital else []
+
+
+@cache
+def _capitals() -> dict[str, str]:
+    # Only Unicode's first two planes have letters with case.
+    return {letter: letter.upper() for letter in map(chr, range(0x20000)) if letter.upper() != letter}
 
 
 class Matches(NamedTuple):
@@ -172,8 +207,8 @@ class Matches(NamedTuple):
 class _Finder:
     """Finds which examples a selection picks, without reading them out. Its conditions' parameters start at $6."""
 
-    def __init__(self, snapshot: Snapshot, conditions: Conditions) -> None:
-        self._snapshot, self._conditions = snapshot, conditions
+    def __init__(self, snapshot: Snapshot, conditions: Conditions, search: str | None) -> None:
+        self._snapshot, self._conditions, self._search = snapshot, conditions, search
         self._version = (snapshot.dataset_id, snapshot.version)
 
     async def all(self, database: Database, *, with_fields: bool) -> Matches:
@@ -181,11 +216,12 @@ class _Finder:
         if self._conditions.are_none:
             return Matches(self._snapshot.example_count, None, await self._used_by_any(database, fields))
 
-        async def scan(after: int, last: int) -> Record:
+        async def scan(ranges: Sequence[Range]) -> Record:
             async with database.connection() as connection:
-                return await self._scan(connection, after, last, fields)
+                return await self._scan(connection, ranges, fields)
 
-        scans = await asyncio.gather(*(scan(*bounds) for bounds in pairwise(self._bounds())))
+        with search_indexes.searching():
+            scans = await asyncio.gather(*map(scan, self._parts(await self._indexed_ranges(database))))
         numbers = _unpacked(b"".join(found["numbers"] for found in scans))
         return Matches(len(numbers), numbers, [field for field in fields if any(found[field] for found in scans)])
 
@@ -205,25 +241,47 @@ class _Finder:
         return ((await self.all(database, with_fields=False)).numbers or ())[:count]
 
     async def after(self, connection: Connection, number: int) -> Sequence[int]:
-        return _unpacked((await self._scan(connection, number, _NO_END, []))["numbers"])
+        return _unpacked((await self._scan(connection, [(number + 1, _NO_END)], []))["numbers"])
 
-    def _bounds(self) -> list[int]:
+    async def _indexed_ranges(self, database: Database) -> list[Range] | None:
+        """Where the search's matches can be, if an index can tell. Without one, it has one built for later."""
+        snapshot = self._snapshot
+        if not self._search or self._conditions.use_filter_index or snapshot.example_count < FEWEST_EXAMPLES:
+            return None
+        if index := search_indexes.get(snapshot.dataset_id):
+            most_changes = snapshot.example_count // _EXAMPLES_PER_CHANGE
+            async with database.connection() as connection:
+                changed = await connection.fetchval(_CHANGED_NUMBERS, *self._version, index.version, most_changes + 1)
+            if len(changed) <= most_changes:
+                return index.ranges_with(self._search, changed)
+        if not index or index.version < snapshot.version:
+            whole = Reader(snapshot, Selection())
+            search_indexes.build_soon(snapshot, lambda: whole.batches(database, Matches.all_of(snapshot)))
+        return None
+
+    def _parts(self, ranges: list[Range] | None) -> list[list[Range]]:
         """A large version is read in parts at once. PostgreSQL would do so itself only with fresh statistics."""
-        parts = min(math.ceil(self._snapshot.example_count / _ROWS_PER_SCAN), _MOST_SCANS)
-        if self._conditions.use_filter_index or parts < 2:
-            return [0, _NO_END]
-        return [*(self._snapshot.last_sequence_number * part // parts for part in range(parts)), _NO_END]
+        count = min(math.ceil(self._snapshot.example_count / _ROWS_PER_SCAN), _MOST_SCANS)
+        if self._conditions.use_filter_index or count < 2:
+            count = 1
+        if ranges is not None:
+            return [ranges[len(ranges) * part // count : len(ranges) * (part + 1) // count] for part in range(count)]
+        bounds = [*(self._snapshot.last_sequence_number * part // count for part in range(count)), _NO_END]
+        return [[(after + 1, last)] for after, last in pairwise(bounds)]
 
-    async def _scan(self, connection: Connection, after: int, last: int, fields: list[str]) -> Record:
+    async def _scan(self, connection: Connection, ranges: Sequence[Range], fields: list[str]) -> Record:
         (found,) = await connection.fetch(
             f"""
             select coalesce(string_agg(int8send(sequence_number), '' order by sequence_number), $5) as numbers
                 {"".join(f", bool_or({field} is not null) as {field}" for field in fields)}
-            from {matching_rows(self._conditions)} and sequence_number > $3 and sequence_number <= $4
+            from unnest($3::bigint[], $4::bigint[]) as ranges (low, high), lateral (
+                select {", ".join(["sequence_number", *fields])}
+                from {matching_rows(self._conditions)} and sequence_number between low and high offset 0
+            ) matches
             """,
             *self._version,
-            after,
-            last,
+            [low for low, _ in ranges],
+            [high for _, high in ranges],
             b"",
             *self._conditions.parameters,
         )
@@ -317,7 +375,7 @@ class Reader:
         self.snapshot = snapshot
         self._selection = selection
         self._conditions = Conditions(snapshot.dataset_id, selection, taken=5, used_fields=snapshot.used_fields)
-        self._finder = _Finder(snapshot, self._conditions)
+        self._finder = _Finder(snapshot, self._conditions, selection.search)
         self._version = (snapshot.dataset_id, snapshot.version)
 
     async def page(
