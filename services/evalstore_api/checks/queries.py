@@ -36,9 +36,10 @@ _GROUPS = """
     ), groups as (
         select sum(count)::bigint as count, min(first) as first from members group by value
     )
-    select (select count(*) from groups) as total, convert_to(string_agg(line, '' order by {order}), 'UTF8') as lines from (
+    select (select count(*) from groups), convert_to(string_agg(line, '' order by {order}), 'UTF8') from (
         select *, sum(octet_length(line)) over (order by {order} rows unbounded preceding) as bytes from (
-            select *, concat(count, ' ', substr(first, 25), e'\\n') as line from groups order by {order} offset $3 limit $4
+            select *, concat(count, ' ', substr(first, 25), e'\\n') as line
+            from groups order by {order} offset $3 limit $4
         ) listed
     ) sized where bytes <= $5
 """
@@ -62,7 +63,7 @@ _IN_PARALLEL = set_locally(
 
 
 class _Listed:
-    """Some consecutive groups, as a line each of a count and a value. As objects they would take ten times the memory."""
+    """Consecutive groups, as lines of a count and a value. As objects they would take ten times the memory."""
 
     def __init__(self, start: int, total: int, lines: bytes) -> None:
         self.total, self._start, self._lines = total, start, lines

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from evalstore_api.checks import queries
 from tests.support.api_client import data, error
 
 
@@ -87,3 +88,23 @@ async def test_a_solver_may_not_count_what_it_cannot_read(stack, dataset):
         error(await solver.get(path(dataset), params={"by": "split"}), 403)
     async with stack.as_role("reader") as reader:
         assert await counts(reader, dataset, by="split") == []
+
+
+async def test_all_pages_of_many_groups_take_a_few_counts_and_not_one_each(api, monkeypatch):
+    counts, listed = [], queries._Listed
+    monkeypatch.setattr(queries, "_Listed", lambda *arguments: counts.append(arguments[0]) or listed(*arguments))
+    monkeypatch.setattr(queries, "_GROUPS_AT_ONCE", 30)
+    monkeypatch.setattr(queries, "_FEWEST_IN_PARALLEL", 0)
+    values = [f"line\n{n} é" for n in range(50)]
+    dataset = await api.dataset(*({"prompt": "?", "metadata": {"doc": value}} for value in values))
+
+    async def pages(size):
+        path, last = f"/datasets/{dataset['id']}/groups", 50 // size + 2
+        asked = ({"by": "doc", "pageSize": size, "pageNumber": number} for number in range(1, last + 1))
+        return [group["value"] for query in asked for group in data(await api.get(path, params=query))]
+
+    assert await pages(4) == values
+    assert counts == [0, 0, 30]
+
+    monkeypatch.setattr(queries, "_BYTES_AT_ONCE", 200)
+    assert await pages(7) == values

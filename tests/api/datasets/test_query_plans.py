@@ -50,6 +50,7 @@ def hot_queries(tx, dataset_id, example_id):
         "a page of an old version": lambda: page(version=1),
         "a page by cursor": lambda: page(after=EXAMPLES // 2),
         "a rare filter": lambda: page(filter={"n": 7}),
+        "a rare filter of an old version": lambda: page(version=1, filter={"n": 0}),
         "a common filter by cursor": lambda: page(after=1, filter={"all": True}),
         "an example by number": lambda: page(sequence_number=2),
         "an example by id": lambda: revisions.require(tx, example_id),
@@ -109,3 +110,22 @@ async def test_a_large_import_leaves_no_index_entries_for_every_filter_to_read(c
             return index["n_pending_tuples"] <= 2  # Those of the edit that follows the import.
 
         await eventually(few_are_pending)
+
+
+async def test_a_filter_of_the_latest_version_reads_none_of_its_history(stack, api):
+    dataset = await api.dataset()
+    for night in range(10):
+        rows = ({"key": str(n), "prompt": "?", "metadata": {"g": n % 10, "night": night}} for n in range(100))
+        data(await api.import_(dataset, jsonl(*rows), mode="replace"))
+    settings = ApiSettings(
+        **{name: value for name, value in stack.settings.items() if name in ApiSettings.model_fields}
+    )
+    fetched = "select pg_stat_get_xact_tuples_fetched('example_revisions'::regclass)"
+
+    async with open_database(settings) as database, database.transaction(dry_run=True) as tx:
+        for version, most in ((10, 10), (3, 100)):
+            reader = Reader(await snapshot_of(tx, UUID(dataset["id"]), version), Selection(filter={"g": 1}))
+            before = await tx.fetchval(fetched)
+            matches = await reader.matches(SimpleNamespace(connection=lambda: nullcontext(tx)))
+            assert list(matches.numbers) == list(range(2, 101, 10))
+            assert 0 < await tx.fetchval(fetched) - before <= most

@@ -135,7 +135,9 @@ async def numbers_with_new_content(tx: Connection, dataset_id: UUID, version: in
 async def merge_filter_index(connection: Connection) -> None:
     # Where another database role owns the index, the next vacuum merges it instead.
     with suppress(asyncpg.InsufficientPrivilegeError):
-        await connection.execute("select gin_clean_pending_list('revisions_by_filter')")
+        await connection.execute(
+            "select gin_clean_pending_list('revisions_by_filter'), gin_clean_pending_list('ended_revisions_by_filter')"
+        )
 
 
 def rows_affected(status: str) -> int:

@@ -36,7 +36,14 @@ _FOLDED = {"none": '{} collate "C"', "ascii": 'upper({} collate "C")', "unicode"
 
 # Each of these leads the planner to one index. $1 is the dataset and $2 the version.
 _IN_ORDER = "dataset_id = $1 and sequence_number > 0 and valid_from <= $2 and valid_to > $2"
-_BY_FILTER = "$1::uuid is not null and coalesce(metadata, tags) is not null and $2 <@ int4range(valid_from, valid_to)"
+_BY_FILTER = "coalesce(metadata, tags) is not null and $2::int <@ int4range(valid_from, valid_to)"
+# Ended revisions are looked at only for a version that has some, so history costs the latest version nothing.
+_FILTERED = f"""(
+    select * from example_revisions where {_BY_FILTER} and valid_to >= 2147483647
+    union all
+    select * from example_revisions where {_BY_FILTER} and valid_to <> 2147483647
+        and exists (select from example_revisions where dataset_id = $1 and valid_to < 2147483647 and valid_to > $2)
+) example_revisions"""
 
 _ROWS_PER_SCAN = 50_000
 _MOST_SCANS = 4
@@ -298,8 +305,9 @@ class _Finder:
 
 def matching_rows(conditions: Conditions) -> str:
     """What follows `from` to give every match, in any order. $1 is the dataset and $2 the version."""
-    source = _BY_FILTER if conditions.use_filter_index else _IN_ORDER
-    return f"example_revisions where $2::int >= 0 and {source} and {conditions.sql}"
+    if conditions.use_filter_index:
+        return f"{_FILTERED} where $2::int >= 0 and {conditions.sql}"
+    return f"example_revisions where $2::int >= 0 and {_IN_ORDER} and {conditions.sql}"
 
 
 _orders = RecentAnswers[Sequence[int]](max_bytes=64_000_000, size_of=lambda numbers: 8 * len(numbers))
