@@ -69,8 +69,12 @@ def _decoder() -> Callable[[bytes], msgspec.Struct]:
         else:
             fields.append((name, field.annotation) if field.is_required() else (name, field.annotation, None))
     kind = msgspec.defstruct("ExampleJson", fields, rename="camel", gc=False)
+    return msgspec.json.Decoder(kind, dec_hook=_part).decode
+
+
+def _part(model: type[Any], value: object) -> object:
     # A newer server may send more fields.
-    return msgspec.json.Decoder(kind, dec_hook=lambda model, value: model.model_validate(value, extra="ignore")).decode
+    return model.model_validate(value, extra="ignore")
 
 
 @lru_cache(maxsize=1024)
