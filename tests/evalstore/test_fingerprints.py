@@ -1,6 +1,10 @@
-import pytest
+import itertools
 
-from evalstore._internal.text import fingerprint
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from evalstore._internal.text import coarse_fingerprint, fingerprint
 
 
 @pytest.mark.parametrize(
@@ -18,6 +22,24 @@ from evalstore._internal.text import fingerprint
 )
 def test_trivial_variants_are_one_prompt(first, second):
     assert fingerprint(first) == fingerprint(second)
+    assert coarse_fingerprint(first.casefold()) == coarse_fingerprint(second.casefold())
+
+
+PIECES = [
+    *["The", "a", "please", "um", "Hi", "hey", "kindly", "fig", "Éé", "12", "5", "５", "ｆ", "退", "e\u0301"],
+    *" \n\xa0\u3000.,:!?-–·*'\"“’。，\ue02e",
+]
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(PIECES), max_size=8))
+def test_prompts_with_one_fingerprint_have_one_coarse_fingerprint(pieces):
+    """Among all the prompts that differ from one by a piece."""
+    coarse = {}
+    for place, piece in itertools.product(range(len(pieces) + 1), ["", *PIECES]):
+        prompt = "".join([*pieces[:place], piece, *pieces[place + 1 :]])
+        made = coarse_fingerprint(prompt.casefold())
+        assert coarse.setdefault(fingerprint(prompt), made) == made
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,11 @@ _DASH_OR_DOT_BETWEEN_NUMBERS = re.compile(r"(?<=\d)\s*([\u2013\u2014\u00b7])\s*(
 _QUOTED_WORD = re.compile(r"[\"'`\u201c\u2018](\w+)[\"'`\u201d\u2019]")
 _JOINING_HYPHEN = re.compile(r"-(?:(?<=[^\W\d]{2}-)(?=[^\W\d])|(?<=[^\W\d]-)(?=[^\W\d]{2}))")
 _GAP_BETWEEN_NUMBERS = re.compile(r" (?=\d)(?<=\d )")
+# What stands in for a mark that counts, while the other marks are removed.
+_STAND_INS = {".": "\ue02e", ",": "\ue02c", ":": "\ue03a", "!": "\ue021"}
+_SPACES = re.findall(r"\s", "".join(map(chr, range(0x3001))))
+_UNSTABLE = "".join([*_FILLERS, *_GREETINGS, *_SPACES, *_STAND_INS.values(), _PUNCTUATION, _APOSTROPHES, "-*"])
+_UNSTABLE_BYTES = bytes(set(_UNSTABLE.encode()))
 
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
 _WORD = re.compile(r"[^\W\u3040-\u9fff]+|\s+|.", re.DOTALL)
@@ -62,16 +67,29 @@ def fingerprint(prompt: str) -> bytes:
     """Sixteen bytes, equal for prompts that differ only in case, spacing, punctuation or a filler word."""
     text = prompt.casefold()
     if not text.isascii():
-        # Not NFKC, which would make x² the same as x2.
-        text = unicodedata.normalize("NFC", text)
-        text = _FULL_WIDTH.sub(lambda wide: chr(ord(wide[0]) - 0xFEE0), text)
+        text = _normalized(text)
         text = _DASH_OR_DOT_BETWEEN_NUMBERS.sub(lambda mark: "*" if mark[1] == "\u00b7" else "-", text)
     text = _QUOTED_WORD.sub(lambda quoted: f" {quoted[1].upper()} " if quoted[1] in _FILLERS else quoted[0], text)
-    text = _MARK_THAT_COUNTS.sub(lambda mark: chr(0xE000 + ord(mark[0])), text)
+    text = _MARK_THAT_COUNTS.sub(lambda mark: _STAND_INS[mark[0]], text)
     words = _without_punctuation(_JOINING_HYPHEN.sub(" ", text)).split()
     kept = " ".join(_without_fillers(words) or words or text.split())
     normal = _GAP_BETWEEN_NUMBERS.sub("\t", kept).replace(" ", "")
     return hashlib.blake2b(normal.encode(), digest_size=16).digest()
+
+
+def coarse_fingerprint(casefolded: str) -> bytes:
+    """Equal for all prompts that have one fingerprint, and for some others. It is about ten times as quick to make.
+
+    It is the text without any byte that `fingerprint` could drop, add or change.
+    """
+    return _normalized(casefolded).encode().translate(None, _UNSTABLE_BYTES)
+
+
+def _normalized(text: str) -> str:
+    """NFC, with full-width forms as ASCII. NFKC would do both, but would also make x² the same as x2."""
+    if unicodedata.is_normalized("NFKC", text):
+        return text
+    return _FULL_WIDTH.sub(lambda wide: chr(ord(wide[0]) - 0xFEE0), unicodedata.normalize("NFC", text))
 
 
 def _without_fillers(words: list[str]) -> list[str]:

@@ -13,6 +13,7 @@ from evalstore._internal.rows import REFERENCE_FIELDS, Row
 from evalstore.models.artifacts import Artifact
 
 _MEDIA = ("image/", "audio/", "video/")
+_EVAL_PATH = "eval_file_path"
 
 
 class File(NamedTuple):
@@ -93,7 +94,9 @@ def surroundings_of(case: Case) -> int:
 
 def eval_of(case: Case) -> int:
     """A digest of the `eval.yaml` that the example is a variant of, or 0."""
-    (path,) = _metadata_fields(case.row, "eval_file_path")
+    if _EVAL_PATH not in (case.row.metadata or ""):
+        return 0
+    (path,) = _metadata_fields(case.row, _EVAL_PATH)
     return digest(path.encode()) if isinstance(path, str) else 0
 
 

@@ -1,26 +1,31 @@
-"""Runs the check and words its findings. It reads each example once, and keeps about 130 bytes of it in memory."""
+"""Runs the check and words its findings. It reads each example once, and keeps about 150 bytes of it in memory."""
 
 import io
 import tempfile
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from operator import attrgetter
 from typing import IO, NamedTuple
 from uuid import UUID
 
 import msgspec
 
 from evalstore._internal.extras import needs_extra
-from evalstore._internal.text import fingerprint
+from evalstore._internal.rows import REFERENCE_FIELDS, TASK_FIELDS
+from evalstore._internal.text import coarse_fingerprint, fingerprint
 from evalstore.checks import _cases as cases
 from evalstore.checks import _near_duplicates as near_duplicates
 from evalstore.checks._cases import Case, eval_of, surroundings_of
 from evalstore.checks._leaks import Search
 from evalstore.checks._near_duplicates import Neighbours, Pair, WordChange
+from evalstore.checks._words import words_of
 from evalstore.models.insights import Finding, FindingKind
 
 with needs_extra("check"):
     import numpy as np
+    from numpy.typing import NDArray
 
 # An answer to this many different questions is a label, which a prompt may well name.
 # The variants of an eval count as one question, since they share its flag.
@@ -33,6 +38,7 @@ _LABEL_START = 200
 _RANK = {kind: rank for rank, kind in enumerate(FindingKind)}
 _MOST_LISTED = 1000
 _MOST_NAMED = 5
+_other_fields = attrgetter(*{*TASK_FIELDS, *REFERENCE_FIELDS} - {"prompt", "expected_response"})
 
 
 def check(cases: Iterable[Case], against: Iterable[Case] = ()) -> Iterator[Finding]:
@@ -77,14 +83,14 @@ def in_order(finding: Finding) -> tuple[int, int]:
     return _RANK[finding.kind], finding.sequence_numbers[0]
 
 
-class _Entry(NamedTuple):
+class _Entry(msgspec.Struct, array_like=True, gc=False):
     """What the check may need of an example later."""
 
     id: bytes | None
     number: int
     prompt: str
     responses: frozenset[int]
-    """A digest of each right answer."""
+    """The hash of each right answer."""
     expected_file: str | None
     split: str | None
 
@@ -117,26 +123,31 @@ class _Checker:
     def __init__(self, entries: _EntryFile) -> None:
         self._entries, self._neighbours = entries, Neighbours()
         self._own = 0
-        self._questions = array("Q")
-        self._answers, self._questions_answered = array("Q"), array("Q")
+        self._coarse_questions = array("q")
+        self._answers, self._answered_by = array("q"), array("q")
+        self._evals = array("Q")
         self._leaks: list[tuple[int, int | None, str]] = []
         self._shown: dict[int, str] = {}
-        """The start of each answer that may have leaked, by its digest."""
-        self._samples: dict[tuple[int, ...], str] = {}
+        """The start of each answer that may have leaked, by its hash."""
+        self._samples: dict[frozenset[int], str] = {}
         """By an example's answers, both ends of what the first example with them is given."""
         self._with_lost_files: list[int] = []
 
     def add(self, case: Case, *, is_own: bool) -> None:
         row, responses, surroundings = case.row, cases.responses_of(case), surroundings_of(case)
-        question = int.from_bytes(fingerprint(row.prompt)[:8]) ^ surroundings
+        casefolded, hashes = row.prompt.casefold(), _hashes(responses)
         if is_own:
-            self._look_for_leaks(case, responses, question)
+            is_sample = bool(hashes) and len(self._samples) < _MOST_SAMPLES and hashes not in self._samples
+            if not is_sample and _cannot_leak(case, casefolded, responses):
+                self._note_answers(hashes)
+            else:
+                self._look_for_leaks(case, responses)
+            self._evals.append(eval_of(case))
             self._own += 1
-        digests = frozenset(cases.digest(response.encode()) for response in responses)
         file = case.expected_file and case.expected_file.content_hash
-        self._entries.add(_Entry(case.id, row.sequence_number or 0, row.prompt, digests, file, row.split))
-        self._questions.append(question)
-        self._neighbours.add(near_duplicates.words_of(row.prompt), surroundings)
+        self._entries.add(_Entry(case.id, row.sequence_number or 0, row.prompt, hashes, file, row.split))
+        self._coarse_questions.append(hash((coarse_fingerprint(casefolded), surroundings)))
+        self._neighbours.add(casefolded, surroundings)
 
     def single_findings(self) -> Iterator[Finding]:
         labels, reported = self._labels(), set()
@@ -156,17 +167,31 @@ class _Checker:
             if any(own):
                 yield from _in_family(list(filter(None, own)), [self._entries[other] for other in others])
 
-    def _look_for_leaks(self, case: Case, responses: list[str], question: int) -> None:
+    @cached_property
+    def _questions(self) -> NDArray[np.uint64]:
+        """For each example, a number that only those with its fingerprint and its surroundings share."""
+        questions = np.array(self._coarse_questions, np.int64).view(np.uint64)
+        _, places, counts = np.unique(questions, return_inverse=True, return_counts=True)
+        shared = np.flatnonzero(counts[places] > 1)
+        exact = (int.from_bytes(fingerprint(self._entries[position].prompt)[:8]) for position in map(int, shared))
+        questions[shared] ^= np.fromiter(exact, np.uint64, len(shared))
+        return questions
+
+    def _note_answers(self, hashes: Iterable[int]) -> None:
+        for answer in hashes:
+            self._answers.append(answer)
+            self._answered_by.append(self._own)
+
+    def _look_for_leaks(self, case: Case, responses: list[str]) -> None:
         search = Search(case, responses)
-        if telling := search.telling_answers():
-            self._answers.extend(cases.digest(text.encode()) for text in telling)
-            self._questions_answered.extend([eval_of(case) or question] * len(telling))
-        for where, answer in search.leaks():
-            self._leaks.append((self._own, cases.digest(answer.encode()) if answer else None, where))
-            if answer:
-                self._shown[cases.digest(answer.encode())] = answer[:_LABEL_START]
+        telling = search.telling_answers()
+        self._note_answers(map(_hash, telling))
+        for leak in search.leaks():
+            self._leaks.append((self._own, _hash(leak.answer) if leak.answer else None, leak.where))
+            if leak.answer:
+                self._shown[_hash(leak.answer)] = leak.answer[:_LABEL_START]
         if responses and len(self._samples) < _MOST_SAMPLES:
-            answers = tuple(cases.digest(text.encode()) for text in (*responses, *telling))
+            answers = _hashes([*responses, *telling])
             if answers not in self._samples:
                 text = search.searched_text()
                 self._samples[answers] = f"{text[:_SAMPLE_END]}\n{text[-_SAMPLE_END:]}"
@@ -174,9 +199,12 @@ class _Checker:
             self._with_lost_files.append(self._own)
 
     def _labels(self) -> set[int]:
-        given, questions = np.array(self._answers, np.uint64), np.array(self._questions_answered, np.uint64)
-        is_suspect = np.isin(given, np.array([answer for _, answer, _ in self._leaks if answer], np.uint64))
-        uses = set(zip(given[is_suspect].tolist(), questions[is_suspect].tolist(), strict=True))
+        given = np.array(self._answers, np.int64)
+        is_suspect = np.isin(given, np.array([answer for _, answer, _ in self._leaks if answer], np.int64))
+        positions = np.array(self._answered_by, np.intp)[is_suspect]
+        evals = np.array(self._evals, np.uint64)[positions]
+        questions = np.where(evals, evals, self._questions[positions])
+        uses = set(zip(given[is_suspect].tolist(), questions.tolist(), strict=True))
         counts = Counter(answer for answer, _ in uses)
         examples = Counter(given[is_suspect].tolist())
         showing = Counter(answer for _, answer in {leak[:2] for leak in self._leaks})
@@ -194,7 +222,7 @@ class _Checker:
     def families(self) -> Iterator[list[list[int]]]:
         """Examples that ask the same thing, grouped by fingerprint. A question is known by its first example."""
         _, firsts, places, counts = np.unique(
-            np.array(self._questions, np.uint64), return_index=True, return_inverse=True, return_counts=True
+            self._questions, return_index=True, return_inverse=True, return_counts=True
         )
         by_question, ends = np.argsort(places, kind="stable"), np.cumsum(counts)
 
@@ -207,7 +235,7 @@ class _Checker:
         for first, family in joined.items():
             if first == family[0]:
                 yield list(map(examples_of, sorted(family)))
-        for first in firsts[counts > 1].tolist():
+        for first in np.sort(firsts[counts > 1]).tolist():
             if first not in joined:
                 yield [examples_of(first)]
 
@@ -219,9 +247,7 @@ class _Checker:
         # A template gives many pairs, and these two tests spare nearly all of them the slow one.
         if pair.is_templated and not (answers_agree and near_duplicates.nearly_contain(first.prompt, second.prompt)):
             return False
-        match near_duplicates.difference(
-            near_duplicates.words_of(first.prompt), near_duplicates.words_of(second.prompt)
-        ):
+        match near_duplicates.difference(words_of(first.prompt), words_of(second.prompt)):
             case WordChange.TYPOS:
                 return True
             case WordChange.ADDED_WORDS:
@@ -230,6 +256,23 @@ class _Checker:
                 return answers_agree and not pair.is_templated
             case WordChange.MEANING:
                 return False
+
+
+def _cannot_leak(case: Case, casefolded_prompt: str, responses: list[str]) -> bool:
+    """Spares most examples the search: those with only a prompt and a response, where the prompt lacks a word of it."""
+    if case.input_file or case.expected_file or any(_other_fields(case.row)):
+        return False
+    is_absent = not responses or not all(map(casefolded_prompt.__contains__, responses[0][:60].split()))
+    return is_absent and not casefolded_prompt.startswith(("{", "["))
+
+
+def _hash(text: str) -> int:
+    # Texts of different widths can have the same bytes in memory, and so the same hash.
+    return hash(text.encode())
+
+
+def _hashes(texts: list[str]) -> frozenset[int]:
+    return frozenset(map(_hash, texts))
 
 
 def _join(pairs: Iterable[Pair]) -> dict[int, list[int]]:

@@ -1,9 +1,5 @@
 """Finds the pairs of prompts that differ in a few words and ask the same thing."""
 
-import re
-import string
-import zlib
-from array import array
 from collections.abc import Iterable
 from enum import Enum, auto
 from typing import NamedTuple
@@ -11,35 +7,21 @@ from typing import NamedTuple
 from rapidfuzz.distance import OSA, Indel, Levenshtein
 
 from evalstore._internal.extras import needs_extra
-from evalstore._internal.text import punctuation_remover
+from evalstore.checks._words import Positions, codes_of, is_decisive
 
 with needs_extra("check"):
     import numpy as np
     from numpy.typing import NDArray
 
-Positions = NDArray[np.intp]
-
 _BANDS = 16
-_BATCH_WORDS = 200_000
+# A batch's arrays should fit in the processor's cache.
+_BATCH_CHARACTERS = 200_000
+_BATCH_MEMORY_BYTES = 40 * _BATCH_CHARACTERS
 # So many prompts with one sum are a template's, and larger groups are not compared at all.
 _CROWD, _LARGEST_COMPARED = 4, 8
 _CROWDED_BANDS_OF_A_TEMPLATE = 3
 _MOST_PAIRS_PER_PROMPT = 3
 _SIGNATURE = np.dtype([("bands", np.uint32, _BANDS), ("block", np.uint32), ("sketch", np.uint64)])
-
-_OPERATORS = "+*/=<>%^&|~()[]{}$€£\\"
-_PUNCTUATION = "".join(set(string.punctuation) - set(_OPERATORS + "-'")) + "…¡¿«»“”„·。、，？！：；"  # noqa: RUF001
-_without_punctuation = punctuation_remover(_PUNCTUATION, "'’")  # noqa: RUF001
-# Chinese and Japanese put no spaces between words, so each of their characters stands for one.
-_STANDS_ALONE = re.compile(f"([{re.escape(_OPERATORS)}\u3040-\u9fff])")
-_DIGIT = re.compile(r"\d")
-_DECISIVE = frozenset(
-    """
-    not no never none neither nor without except cannot cant dont doesnt didnt isnt arent wasnt werent wont
-    shouldnt couldnt wouldnt true false or more less most least before after first last
-    zero one two three four five six seven eight nine ten eleven twelve twenty hundred thousand million half twice
-    """.split()  # noqa: SIM905
-) | {*_OPERATORS, *"-不没无非一二三四五六七八九十百千万"}
 
 MOST_WORDS_CHANGED = 6
 """Counting those removed and those added."""
@@ -63,14 +45,6 @@ class Sketch(NamedTuple):
     bits: int
 
 
-class _Codes(dict[str, int]):
-    """A word's hash, whose lowest bit says whether it is decisive."""
-
-    def __missing__(self, word: str) -> int:
-        code = self[word] = zlib.crc32(word.encode()) << 1 | _is_decisive(word)
-        return code
-
-
 class Neighbours:
     """Finds the pairs of prompts that may differ in only a few words, without comparing every pair.
 
@@ -81,14 +55,16 @@ class Neighbours:
 
     def __init__(self) -> None:
         self._signatures = bytearray()
+        # Once glibc has freed a block this large, it keeps each batch's memory for the next, and saves its page faults.
+        bytes(_BATCH_MEMORY_BYTES)
         self._start_batch()
 
-    def add(self, words: list[str], surroundings: int) -> None:
+    def add(self, casefolded_prompt: str, surroundings: int) -> None:
         """Prompts are neighbours only if they have the same surroundings and the same decisive words."""
-        self._starts.append(len(self._words))
-        self._words.append(surroundings | 1)
-        self._words.fromlist(list(map(self._codes.__getitem__, words)))
-        if len(self._words) > _BATCH_WORDS:
+        self._prompts.append(casefolded_prompt)
+        self._surroundings.append(surroundings)
+        self._characters += len(casefolded_prompt) + 1
+        if self._characters > _BATCH_CHARACTERS:
             self._sign_batch()
 
     def pairs(self, among: Positions) -> list[Pair]:
@@ -99,8 +75,9 @@ class Neighbours:
         found = np.empty(0, np.intp)
         for band in range(_BANDS):
             sums = signatures["bands"][among, band]
-            crowded_bands += _sizes(sums) >= _CROWD
-            found = np.union1d(found, _close_pairs(blocks << np.uint64(32) | sums, sketches))
+            shared, sizes = _repeated(sums)
+            crowded_bands[shared] += sizes >= _CROWD
+            found = np.union1d(found, _close_pairs(shared, blocks[shared] << np.uint64(32) | sums[shared], sketches))
         first, second = np.divmod(found, max(len(among), 1))
         closest = np.argsort(np.bitwise_count(sketches[first] ^ sketches[second]), kind="stable")
         kept = closest[: _MOST_PAIRS_PER_PROMPT * len(among)]
@@ -115,12 +92,17 @@ class Neighbours:
         return list(map(Sketch, blocks.tolist(), bits.tolist()))
 
     def _start_batch(self) -> None:
-        self._codes, self._words, self._starts = _Codes(), array("Q"), array("q")
+        self._prompts: list[str] = []
+        self._surroundings: list[int] = []
+        self._characters = 0
 
     def _sign_batch(self) -> None:
-        if not self._starts:
+        if not self._prompts:
             return
-        codes, starts = np.frombuffer(self._words, np.uint64), np.frombuffer(self._starts, np.int64)
+        codes, starts = codes_of(self._prompts)
+        # A prompt's surroundings count as one more decisive word, which comes first.
+        codes = np.insert(codes, starts, np.array(self._surroundings, np.uint64) | np.uint64(1))
+        starts += np.arange(len(starts))
         mixed, decisive = _mix(codes), (codes & np.uint64(1)).astype(np.uint32)
         hashes, choices = (mixed >> np.uint64(32)).astype(np.uint32), mixed.astype(np.uint32)
         signatures = np.empty(len(starts), _SIGNATURE)
@@ -139,7 +121,7 @@ def sketches_of(prompts: Iterable[str]) -> list[Sketch]:
     """For an index that finds the few prompts that a new one need be compared with."""
     neighbours = Neighbours()
     for prompt in prompts:
-        neighbours.add(words_of(prompt), surroundings=0)
+        neighbours.add(prompt.casefold(), surroundings=0)
     return neighbours.sketches()
 
 
@@ -150,22 +132,32 @@ def _mix(codes: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return codes ^ codes >> np.uint64(32)
 
 
-def _sizes(keys: NDArray[np.uint32] | NDArray[np.uint64]) -> Positions:
-    """For each key, how often it occurs."""
-    _, places, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    return counts[places]
+def _repeated(sums: NDArray[np.uint32]) -> tuple[Positions, Positions]:
+    """The positions of the sums that occur more than once, by sum and then by position, and how often each occurs."""
+    # With the positions packed in, a plain sort does the work of `argsort` several times as quickly.
+    packed = np.sort(sums.astype(np.uint64) << np.uint64(32) | np.arange(len(sums), dtype=np.uint64))
+    sizes = _run_lengths(packed >> np.uint64(32))
+    return packed[sizes > 1].astype(np.uint32).astype(np.intp), sizes[sizes > 1]
 
 
-def _close_pairs(keys: NDArray[np.uint64], sketches: NDArray[np.uint64]) -> Positions:
-    """The pairs that share a key with few others and whose sketches are close, each packed into one number."""
-    sizes = _sizes(keys)
-    members = np.flatnonzero((sizes > 1) & (sizes <= _LARGEST_COMPARED))
-    members = members[np.argsort(keys[members], kind="stable")]
+def _run_lengths(ordered: NDArray[np.uint64]) -> Positions:
+    """For each key of a sorted array, how often it occurs."""
+    lengths = np.diff(np.flatnonzero(ordered[1:] != ordered[:-1]), prepend=-1, append=len(ordered) - 1)
+    return np.repeat(lengths, lengths)
+
+
+def _close_pairs(positions: Positions, keys: NDArray[np.uint64], sketches: NDArray[np.uint64]) -> Positions:
+    """The pairs of these positions that share a key with few others and have close sketches, each as one number."""
+    order = np.argsort(keys, kind="stable")
+    sizes = _run_lengths(keys[order])
+    order = order[(sizes > 1) & (sizes <= _LARGEST_COMPARED)]
+    positions, keys = positions[order], keys[order]
     pairs = []
     for gap in range(1, _LARGEST_COMPARED):
-        first, second = members[:-gap], members[gap:]
+        has_one_key = keys[:-gap] == keys[gap:]
+        first, second = positions[:-gap][has_one_key], positions[gap:][has_one_key]
         is_close = np.bitwise_count(sketches[first] ^ sketches[second]) <= MOST_WORDS_CHANGED
-        pairs.append((first * len(keys) + second)[is_close & (keys[first] == keys[second])])
+        pairs.append((first * len(sketches) + second)[is_close])
     return np.concatenate(pairs)
 
 
@@ -176,15 +168,6 @@ class WordChange(Enum):
     ADDED_WORDS = auto()
     OTHER_WORDS = auto()
     MEANING = auto()
-
-
-def words_of(prompt: str) -> list[str]:
-    return " ".join(_STANDS_ALONE.split(_without_punctuation(prompt.casefold()))).split()
-
-
-def _is_decisive(word: str) -> bool:
-    """A number, an operator or a negation: to change it is to ask something else."""
-    return word in _DECISIVE or _DIGIT.search(word) is not None
 
 
 def nearly_contain(first: str, second: str) -> bool:
@@ -203,7 +186,7 @@ def difference(first: list[str], second: list[str]) -> WordChange:
         if edit.tag != "equal"
     ]
     # With no edit, they differ only in a mark that their fingerprints found to count, as in 1.5 and 1:5.
-    if not edits or any(_is_decisive(word) for old, new in edits for word in (*old, *new)):
+    if not edits or any(is_decisive(word) for old, new in edits for word in (*old, *new)):
         return WordChange.MEANING
     rest = [(old, new) for old, new in edits if not _are_typos(old, new)]
     removed = [word for old, _ in rest for word in old]
