@@ -265,6 +265,11 @@ class Client:
     list_trials = _blocking(AsyncClient.list_trials)
     compare_runs = _blocking(AsyncClient.compare_runs)
     export_trials = _blocking(AsyncClient.export_trials)
+    rerun = _blocking(AsyncClient.rerun)
+    list_run_groups = _blocking(AsyncClient.list_run_groups)
+    list_run_errors = _blocking(AsyncClient.list_run_errors)
+    diff_runs = _blocking(AsyncClient.diff_runs)
+    list_trends = _blocking(AsyncClient.list_trends)
 
     list_agents = _blocking(AsyncClient.list_agents)
     get_agent = _blocking(AsyncClient.get_agent)
