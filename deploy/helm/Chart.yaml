@@ -6,3 +6,6 @@ version: 0.1.0
 appVersion: 0.1.0
 # The API's preStop hook is a `sleep` action.
 kubeVersion: ">=1.30.0-0"
+annotations:
+  # The number of the newest migration. Pods are replaced one by one only while this stays the same.
+  evalstore/migration: "0023"

@@ -16,6 +16,8 @@ secrets:
   amqp: {name: evalstore-amqp, key: url}
   # With no name, there is no mesh.
   meshAmqp: {name: "", key: url}
+  # For `autoscaling.queuePercent`, as http://USER:PASSWORD@HOST:15672/VHOST. It goes to KEDA, and to no pod.
+  amqpManagement: {name: "", key: url}
   # With no name, credentials come from the artifact store's service account.
   s3: {name: evalstore-s3, accessKeyIdKey: accessKeyId, secretAccessKeyKey: secretAccessKey}
   # Its key OPENAI becomes the worker's EVAL_AGENT_KEY_OPENAI.
@@ -105,7 +107,8 @@ worker:
     # Each trial in hand holds its files in memory, and two processes that score long responses may take 2 GB each.
     limits: {memory: 8Gi}
   tmpSize: 64Mi
-  autoscaling: {enabled: false, minReplicas: 2, maxReplicas: 8, cpuPercent: 70, metrics: []}
+  # With a queuePercent, KEDA scales workers in place of CPU, to keep them that full of trials or batches.
+  autoscaling: {enabled: false, minReplicas: 2, maxReplicas: 8, cpuPercent: 70, metrics: [], queuePercent: 0}
   disruptionBudget: {enabled: true, maxUnavailable: 1}
   drainSeconds: 20
   serviceAccountAnnotations: {}
@@ -135,7 +138,7 @@ ingress:
   host: ""
   # Switch it off only where TLS ends in front of the Ingress.
   tls: {enabled: true, secretName: ""}
-  # These are ingress-nginx's. Give another controller their equivalents.
+  # For clusters that still run ingress-nginx. docs/deploying.md says what to set in Traefik or another controller.
   annotations:
     # The API has a limit for each kind of request, and refuses by name as the bytes arrive.
     nginx.ingress.kubernetes.io/proxy-body-size: "0"
@@ -146,6 +149,14 @@ ingress:
     nginx.ingress.kubernetes.io/proxy-send-timeout: "3600"
     # Query strings hold search text and sign-in links.
     nginx.ingress.kubernetes.io/enable-access-log: "false"
+
+# A route for Gateway API, in place of the Ingress. TLS is the Gateway's job.
+httpRoute:
+  enabled: false
+  host: ""
+  # Such as [{name: public, namespace: gateways, sectionName: https}].
+  parentRefs: []
+  annotations: {}
 
 networkPolicy:
   enabled: true

@@ -12,6 +12,12 @@ from tests.support.paths import ROOT
 CHART = ROOT / "deploy" / "helm"
 REQUIRED = {"image": {"repository": "registry.example.com/evalstore"}, "s3": {"bucket": "evalstore-data"}}
 EVERYTHING = yaml.safe_load(Path(__file__).with_name("everything.yaml").read_text())
+WITH_CRDS = {
+    "httpRoute": {"enabled": True, "host": "evalstore.example.com", "parentRefs": [{"name": "public"}]},
+    "secrets": {"amqpManagement": {"name": "evalstore-queues"}},
+    "worker": {"autoscaling": {"enabled": True, "queuePercent": 75}},
+}
+"""What needs Gateway API and KEDA in the cluster."""
 
 
 def merged(base, changes):

@@ -1,4 +1,4 @@
-# The chart with everything switched on.
+# The chart with everything switched on that needs no custom resources.
 image:
   repository: registry.example.com/evalstore
   digest: sha256:0000000000000000000000000000000000000000000000000000000000000000
@@ -61,7 +61,7 @@ service:
 
 ingress:
   enabled: true
-  className: nginx
+  className: traefik
   host: evalstore.example.com
   tls: {secretName: evalstore-tls}
 

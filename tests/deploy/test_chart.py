@@ -7,7 +7,20 @@ from collections import defaultdict
 import pytest
 import yaml
 
-from tests.deploy.chart import CHART, EVERYTHING, container_of, environment_of, pod_of, render, template
+from evalstore_runtime.messages.generations import DraftBatch
+from evalstore_runtime.messages.trials import RunSlot
+from evalstore_worker.settings import WorkerSettings
+from tests.deploy.chart import (
+    CHART,
+    EVERYTHING,
+    WITH_CRDS,
+    container_of,
+    environment_of,
+    merged,
+    pod_of,
+    render,
+    template,
+)
 from tests.deploy.tools import complaint_of, output_of, run
 from tests.support.paths import ROOT
 
@@ -111,6 +124,51 @@ def test_a_split_worker_lays_its_own_values_over_the_workers(everything):
     assert (generation["spec"]["replicas"], trials["spec"].get("replicas")) == (1, None)
 
 
+def targets_of(scaled_object):
+    triggers = (trigger["metadata"] for trigger in scaled_object["spec"]["triggers"])
+    return {trigger["queueName"]: float(trigger["value"]) for trigger in triggers}
+
+
+def test_a_worker_is_scaled_to_a_share_of_the_messages_that_it_takes_at_once():
+    chart, settings = render(**WITH_CRDS), WorkerSettings.model_construct()
+
+    assert targets_of(chart["ScaledObject"]["worker"]) == {
+        DraftBatch.queue: 0.75 * settings.worker_concurrency,
+        RunSlot.queue: 0.75 * settings.worker_trial_concurrency,
+    }
+    assert "HorizontalPodAutoscaler" not in chart
+    assert "replicas" not in chart["Deployment"]["worker"]["spec"]
+    assert "evalstore-queues" not in repr(chart["Deployment"])
+
+
+def test_a_split_worker_is_scaled_on_its_own_queue_and_concurrency():
+    split = {"enabled": True, "trials": {"settings": {"EVAL_WORKER_TRIAL_CONCURRENCY": 64}}}
+    shared = {"EVAL_WORKER_CONCURRENCY": "2", "EVAL_WORKER_TRIAL_CONCURRENCY": 1000}
+
+    scaled = render(**WITH_CRDS, splitWorker=split, settings=shared)["ScaledObject"]
+
+    assert {name: targets_of(each) for name, each in scaled.items()} == {
+        "worker-generation": {DraftBatch.queue: 1.5},
+        "worker-trials": {RunSlot.queue: 48},
+    }
+
+
+def test_the_route_passes_the_same_paths_as_the_ingress():
+    chart = render(EVERYTHING, httpRoute=WITH_CRDS["httpRoute"])
+    (of_ingress,), (of_route,) = (chart[kind]["api"]["spec"]["rules"] for kind in ("Ingress", "HTTPRoute"))
+
+    assert {match["path"]["value"]: match["path"]["type"] == "PathPrefix" for match in of_route["matches"]} == {
+        entry["path"]: entry["pathType"] == "Prefix" for entry in of_ingress["http"]["paths"]
+    }
+
+
+def test_the_chart_names_the_newest_migration():
+    newest = max(path.name for path in (ROOT / "services/evalstore_api/migrations").glob("*.sql"))
+    named = yaml.safe_load((CHART / "Chart.yaml").read_text())["annotations"]["evalstore/migration"]
+
+    assert newest.startswith(f"{named}_"), "Change evalstore/migration in deploy/helm/Chart.yaml."
+
+
 def test_a_pod_is_not_killed_before_it_has_drained():
     api = render(api={"drainSeconds": 300})["Deployment"]["api"]
     pause = container_of(api)["lifecycle"]["preStop"]["sleep"]["seconds"]
@@ -168,6 +226,11 @@ def test_listed_peers_and_rules_replace_the_open_ones(everything):
         ({"api": {"autoscaling": {"enabled": True, "minReplicas": 9}}}, "minReplicas of api is above"),
         ({"ingress": {"enabled": True, "tls": {"enabled": False}}}, "/ingress/host"),
         ({"ingress": {"enabled": True, "host": "example.com"}}, "/ingress/tls/secretName"),
+        ({"httpRoute": {"enabled": True, "host": "example.com"}}, "/httpRoute/parentRefs"),
+        ({"worker": WITH_CRDS["worker"]}, "needs secrets.amqpManagement"),
+        (WITH_CRDS | {"api": WITH_CRDS["worker"]}, "queuePercent of api is only for a worker"),
+        (merged(WITH_CRDS, {"worker": {"autoscaling": {"metrics": [{}]}}}), "in place of autoscaling.metrics"),
+        (WITH_CRDS | {"settings": {"EVAL_WORKER_CONCURRENCY": {"secret": "a", "key": "b"}}}, "as a number"),
         ({"networkPolicy": {"apiFrom": [{"namespace": "a"}]}}, "/networkPolicy/apiFrom/0"),
         ({"settings": {"EVAL_LOG_LEVEL": ["INFO"]}}, "/settings/EVAL_LOG_LEVEL"),
         ({"settings": {"eval_admin_token": "a"}}, "eval_admin_token"),

@@ -1,93 +1,19 @@
 """The rendered chart, judged by a real Kubernetes API server. There is no node, so no pod runs."""
 
 import json
-import secrets
-import ssl
+import re
 
-import httpx
 import pytest
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
-from tests.deploy.chart import CHART, EVERYTHING, REQUIRED, template
-from tests.deploy.programs import Programs
-from tests.deploy.tools import complaint_of, output_of, program, run
-
-NAMESPACE = {
-    "apiVersion": "v1",
-    "kind": "Namespace",
-    # `enforce` looks only at pods. `warn` also looks into a Deployment's template.
-    "metadata": {"name": "evals", "labels": {"pod-security.kubernetes.io/warn": "restricted"}},
-}
-
-
-def signing_key(folder):
-    key = ec.generate_private_key(ec.SECP256R1())
-    form = (serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption())
-    (path := folder / "signing.key").write_bytes(key.private_bytes(*form))
-    return path
-
-
-async def start_etcd(programs):
-    clients, peers = (f"http://127.0.0.1:{programs.ports.pick(name)}" for name in ("etcd", "etcd peers"))
-    options = {
-        "listen-client-urls": clients,
-        "advertise-client-urls": clients,
-        "listen-peer-urls": peers,
-        "initial-advertise-peer-urls": peers,
-        "initial-cluster": f"default={peers}",
-    }
-    await programs.start("etcd", [program("etcd"), *(f"--{name}={value}" for name, value in options.items())])
-    return clients
-
-
-async def start_api_server(programs, token):
-    port, key = programs.ports.pick("kubernetes"), signing_key(programs.folder)
-    (programs.folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
-    options = {
-        "etcd-servers": await start_etcd(programs),
-        "bind-address": "127.0.0.1",
-        "advertise-address": "127.0.0.1",
-        "secure-port": port,
-        "endpoint-reconciler-type": "none",
-        "cert-dir": programs.folder,
-        "token-auth-file": "tokens.csv",
-        "service-account-issuer": f"https://127.0.0.1:{port}",
-        "service-account-key-file": key,
-        "service-account-signing-key-file": key,
-        "service-cluster-ip-range": "10.0.0.0/24",
-    }
-    command = [program("kube-apiserver"), *(f"--{name}={value}" for name, value in options.items())]
-    await programs.start("kubernetes", command)
-    return f"https://127.0.0.1:{port}"
+from tests.deploy.chart import CHART, EVERYTHING, REQUIRED, WITH_CRDS, merged, template
+from tests.deploy.kubernetes import kubectl, needs_crds, running_kubernetes
+from tests.deploy.tools import complaint_of, output_of, run
 
 
 @pytest.fixture(scope="module")
 async def kubeconfig(tmp_path_factory):
-    folder, token = tmp_path_factory.mktemp("kubernetes"), secrets.token_hex()
-    certificate, config = folder / "apiserver.crt", folder / "kubeconfig"
-    async with Programs(folder) as programs:
-        url = await start_api_server(programs, token)
-
-        async def is_ready():
-            if not (folder / "apiserver.key").exists():  # It is written after the certificate.
-                return False
-            trust = ssl.create_default_context(cafile=certificate)
-            async with httpx.AsyncClient(verify=trust, trust_env=False) as http:
-                return (await http.get(f"{url}/readyz", headers={"Authorization": f"Bearer {token}"})).is_success
-
-        await programs.until(is_ready)
-        settings = {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": "test", "cluster": {"server": url, "certificate-authority": str(certificate)}}],
-            "users": [{"name": "test", "user": {"token": token}}],
-            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test", "namespace": "evals"}}],
-            "current-context": "test",
-        }
-        config.write_text(json.dumps(settings))
-        output_of(run("kubectl", "--kubeconfig", config, "create", "-f-", stdin=json.dumps(NAMESPACE)))
-        yield config
+    async with running_kubernetes(tmp_path_factory.mktemp("kubernetes")) as kubeconfig:
+        yield kubeconfig
 
 
 def submit(kubeconfig, manifests):
@@ -106,6 +32,17 @@ def test_kubernetes_accepts_the_chart_as_restricted(kubeconfig, values, release,
     assert output_of(submit(kubeconfig, manifests)).count("created (server dry run)") == count
 
 
+@needs_crds
+@pytest.mark.parametrize("release", ["evalstore", "a.long-name-" + "x" * 41])
+def test_gateway_api_and_keda_accept_the_charts_route_and_autoscaler(kubeconfig, release):
+    manifests = output_of(template(merged(REQUIRED, WITH_CRDS), release))
+
+    kinds = {line.partition(".")[0] for line in output_of(submit(kubeconfig, manifests)).splitlines()}
+    assert kinds >= {"httproute", "scaledobject", "triggerauthentication"}
+    assert "spec.rules[0].timeouts.request" in complaint_of(submit(kubeconfig, manifests.replace(": 1h", ": 1d")))
+    assert "spec.minReplicas" in complaint_of(submit(kubeconfig, manifests.replace("minReplicaCount", "minReplicas")))
+
+
 @pytest.mark.parametrize(
     ("sound", "broken", "complaint"),
     [
@@ -121,13 +58,32 @@ def test_the_same_check_refuses_a_broken_chart(kubeconfig, sound, broken, compla
     assert complaint in complaint_of(submit(kubeconfig, manifests))
 
 
+def helm_upgrade(kubeconfig, values):
+    return run(
+        "helm", "--kubeconfig", kubeconfig, "upgrade", "--install", "team", CHART, "-f-", stdin=json.dumps(values)
+    )
+
+
+def test_an_upgrade_that_migrates_is_refused_until_the_old_pods_are_stopped(kubeconfig):
+    output_of(helm_upgrade(kubeconfig, REQUIRED))
+    # The chart of 0.1.0 had no such annotation.
+    kubectl(kubeconfig, "annotate", "deployment", "--all", "evalstore/migration-")
+
+    (command,) = re.findall("`kubectl (.+)`", complaint_of(helm_upgrade(kubeconfig, REQUIRED)))
+    # No garbage collector runs here, so a deletion in the foreground would never end.
+    assert kubectl(kubeconfig, *command.split(), "--cascade=background").count("deleted") == 3
+
+    output_of(helm_upgrade(kubeconfig, REQUIRED))
+    assert len(kubectl(kubeconfig, "get", "deployments", "--output=name").split()) == 3
+    output_of(run("helm", "--kubeconfig", kubeconfig, "uninstall", "team"))
+
+
 def test_a_release_installs_upgrades_and_leaves_nothing_behind(kubeconfig):
     def upgrade(values):
-        arguments = ["upgrade", "--install", "team", CHART, "--values=-"]
-        return output_of(run("helm", "--kubeconfig", kubeconfig, *arguments, stdin=json.dumps(values)))
+        return output_of(helm_upgrade(kubeconfig, values))
 
     def installed(kinds):
-        return output_of(run("kubectl", "--kubeconfig", kubeconfig, "get", kinds, "--output=name")).split()
+        return kubectl(kubeconfig, "get", kinds, "--output=name").split()
 
     assert "port-forward service/team-evalstore-api 3000:80" in upgrade(REQUIRED)
     assert "https://evalstore.example.com" in upgrade(EVERYTHING)

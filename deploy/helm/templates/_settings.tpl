@@ -28,3 +28,11 @@
   {{- end -}}
 {{- end -}}
 {{- end }}
+
+{{/* How many messages of a kind of work one worker takes at once. Takes (list $ VALUES WORK). */}}
+{{- define "evalstore.concurrency" -}}
+{{- $name := get (dict "generation" "EVAL_WORKER_CONCURRENCY" "trials" "EVAL_WORKER_TRIAL_CONCURRENCY") (last .) -}}
+{{- $default := get (dict "generation" 16 "trials" 512) (last .) -}}
+{{- $value := get (index . 1).settings $name | default (get (first .).Values.settings $name) | default $default -}}
+{{- int $value | default "" | required (printf "autoscaling.queuePercent needs %s as a number, and not from a Secret." $name) -}}
+{{- end }}

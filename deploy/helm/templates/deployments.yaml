@@ -1,3 +1,10 @@
+{{- $migration := index .Chart.Annotations "evalstore/migration" }}
+{{- with lookup "apps/v1" "Deployment" .Release.Namespace (printf "%s-api" (include "evalstore.name" .)) }}
+{{- if ne (dig "metadata" "annotations" "evalstore/migration" "" .) $migration }}
+  {{- $command := printf "kubectl -n %s delete deployment --cascade=foreground -l app.kubernetes.io/name=evalstore,app.kubernetes.io/instance=%s" $.Release.Namespace $.Release.Name }}
+  {{- fail (printf "This upgrade migrates the database, and the running pods cannot serve from it afterwards. Stop them with `%s`, and upgrade again." $command) }}
+{{- end }}
+{{- end }}
 {{- range $component, $own := include "evalstore.components" . | fromJson }}
 {{- $this := list $ $component }}
 ---
@@ -5,6 +12,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "evalstore.metadata" $this | nindent 2 }}
+  annotations: {evalstore/migration: {{ $migration | quote }}}
 spec:
   {{- if not $own.autoscaling.enabled }}
   replicas: {{ $own.replicas }}

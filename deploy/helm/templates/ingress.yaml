@@ -1,11 +1,7 @@
 {{- with .Values.ingress }}
 {{- if .enabled }}
-{{- /* Every path but /metrics and the probes, which need no token. An Ingress has no way to say "all but". */}}
-{{- $paths := dict
-  "Exact" (list "/")
-  "Prefix" (list "/agents" "/api" "/audit" "/dashboard" "/datasets" "/generations" "/projects" "/runs" "/sign-in" "/sign-out" "/static" "/tokens")
-  "ImplementationSpecific" (list "/asyncapi.json" "/openapi.json")
-}}
+{{- $public := include "evalstore.publicPaths" $ | fromYaml }}
+{{- $paths := dict "Exact" $public.pages "Prefix" $public.prefixes "ImplementationSpecific" $public.documents }}
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
