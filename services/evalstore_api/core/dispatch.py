@@ -157,8 +157,10 @@ async def _answer_as_before(operation: Operation[Any, Any], call: Call, request:
         if isinstance(error, EvalstoreError) and error.status < 500:
             await idempotency.save_refusal(connection, call.attempt)
         record = await idempotency.find(connection, call.attempt)
-    if record is None:
-        raise error
+        if record is None:
+            raise error
+        call.may_have_committed.set()
+        await idempotency.wait_for_standbys(connection, call.attempt)
     if operation.replay:
         return await operation.replay(call, request, record)
     return None if record == "null" else Encoded(encode({"data": msgspec.Raw(record)}))

@@ -115,6 +115,19 @@ async def find(connection: Connection, attempt: Attempt) -> str | None:
     return record
 
 
+async def wait_for_standbys(connection: Connection, attempt: Attempt) -> None:
+    """Return once the record is safe from a failover.
+
+    If a session ends while its commit waits for a synchronous standby, others see the commit though the standby may
+    lack it. This update changes nothing, but its own commit waits until the standby has all that came before.
+    """
+    await connection.execute(
+        "update receipts set request_hash = request_hash where caller = $1 and key_hash = $2",
+        attempt.caller,
+        attempt.key_hash,
+    )
+
+
 async def renew(tx: Connection, caller: str, key: str) -> None:
     """Keep the key's record, if it has one, for 24 hours from now."""
     await tx.execute(
