@@ -17,7 +17,7 @@ from tests.faults.strikes import Fault, Striker
 class Result:
     journal: Journal
     resumptions: list[tuple[Fault, float]]
-    """The seconds from a server's return to full service."""
+    """The seconds to full service, from a server's return or from the loss of a node that has not returned."""
     findings: list[str]
     seconds: float
 
@@ -32,9 +32,11 @@ async def campaign(cluster, faults, seed, tell=print):
                 await asyncio.sleep(random.uniform(0, 0.5))
                 tell(f"{time.strftime('%X')} {number:3} {fault}")
                 await striker.strike(fault)
-                if fault.restarts_nothing_of_ours:
-                    resumptions.append((fault, await recovery.seconds_to_full_service()))
+                if fault.is_timed:
+                    failing_over = time.monotonic() - striker.struck_at if fault.is_failover else 0
+                    resumptions.append((fault, failing_over + await recovery.seconds_to_full_service()))
                     tell(f"{'':12} full service after {resumptions[-1][1]:.1f} s")
+                await striker.restore()
                 # Nothing restarts a replica but the strike that killed it.
                 assert all(replica.pid for replica in cluster.replicas), f"A replica ended by itself after: {fault}"
         await recovery.seconds_to_full_service()

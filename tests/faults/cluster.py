@@ -1,4 +1,4 @@
-"""The three servers, and two replicas of each process. Each replica reaches each server through a proxy."""
+"""The three servers, and two replicas of each process. A replica reaches a server of one node through a proxy."""
 
 import asyncio
 import os
@@ -17,6 +17,7 @@ from evalstore_local.processes import TITLES, EvalstoreProcess
 from evalstore_local.rabbitmq import MESH_VHOST
 from evalstore_local.servers import running_servers
 from tests.faults.proxy import proxy_to
+from tests.faults.replicated import replicated_servers
 from tests.faults.witnesses import Subscriber, watch_quotas
 from tests.support.api_client import Api, data
 from tests.support.paths import ROOT
@@ -91,15 +92,16 @@ class Cluster:
 
 
 @asynccontextmanager
-async def running_cluster(folder):
-    async with running_servers(folder / "servers") as servers, AsyncExitStack() as stack:
+async def running_cluster(folder, *, replicated=False):
+    starting = replicated_servers if replicated else running_servers
+    async with starting(folder / "servers") as servers, AsyncExitStack() as stack:
         cluster = Cluster(folder, servers)
         cluster.traps.mkdir()
         cluster.s3 = await stack.enter_async_context(Stack.s3(cluster))
         cluster.proxies["s3"]["all"] = await stack.enter_async_context(proxy_to(servers.s3.port))
         for kind in TITLES:
             for number in (1, 2):
-                await _add_replica(cluster, stack, kind, folder / f"{kind}-{number}")
+                await _add_replica(cluster, stack, kind, folder / f"{kind}-{number}", has_proxies=not replicated)
         await together(*(replica.start() for replica in cluster.replicas))
         ((cluster.installation,),) = await cluster.sql("select id from installation")
         await _add_agents(cluster.apis[0], stack)
@@ -108,10 +110,11 @@ async def running_cluster(folder):
         yield cluster
 
 
-async def _add_replica(cluster, stack, kind, folder):
+async def _add_replica(cluster, stack, kind, folder, *, has_proxies):
     settings = cluster.servers.environment | SETTINGS | {"EVAL_ADMIN_TOKEN": cluster.token}
     settings["EVAL_S3_ENDPOINT_URL"] = f"http://127.0.0.1:{cluster.proxies['s3']['all'].port}"
-    for server in ["rabbitmq", "postgres"] if kind == "api" else ["rabbitmq"]:
+    servers = ["rabbitmq", "postgres"] if kind == "api" else ["rabbitmq"]
+    for server in servers if has_proxies else ():
         proxy = await stack.enter_async_context(proxy_to(cluster.server(server).port))
         cluster.proxies[server][folder.name] = proxy
         settings |= {name: str(URL(settings[name]).with_port(proxy.port)) for name in _LED_THROUGH_PROXIES[server]}

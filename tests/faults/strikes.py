@@ -1,6 +1,7 @@
-"""The faults. Each is undone before it returns."""
+"""The faults. Each is undone before it returns, but for the loss of a node, which lasts until `restore`."""
 
 import asyncio
+import time
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
@@ -20,26 +21,54 @@ class Fault(NamedTuple):
     seconds: float = 0.5
     moment: str | None = None
     """If given, the fault strikes while a replica is frozen there. The target "replica" is that one."""
+    also: "Fault | None" = None
+    """A second fault, which strikes at the same time."""
 
     @property
-    def restarts_nothing_of_ours(self):
-        return self.target in SERVERS
+    def parts(self):
+        return [self, self.also] if self.also else [self]
+
+    @property
+    def name(self):
+        return " and ".join(f"{part.kind} {part.target}" for part in self.parts)
+
+    @property
+    def is_failover(self):
+        return any(part.kind in ("lose", "lose_silently") for part in self.parts)
+
+    @property
+    def is_timed(self):
+        """Not if the time would be that of starting our processes again."""
+        return self.is_failover or all(part.target in SERVERS for part in self.parts)
 
     def __str__(self):
-        return f"{self.kind} {self.target} for {self.seconds:.1f} s" + (f" at: {self.moment}" if self.moment else "")
+        lasting = "" if self.is_failover else f" for {self.seconds:.1f} s"
+        return self.name + lasting + (f" at: {self.moment}" if self.moment else "")
 
 
 class Striker:
     def __init__(self, cluster, random):
         self._cluster, self._random = cluster, random
-        self._frozen = None
+        self._frozen = self.struck_at = None
+        self._short_of_a_node = []
 
     async def strike(self, fault):
         self._frozen = fault.moment and await frozen_at(self._cluster, fault.moment)
+        self.struck_at = time.monotonic()
         try:
-            await getattr(self, fault.kind)(fault.target, fault.seconds)
+            await asyncio.gather(*(getattr(self, part.kind)(part.target, part.seconds) for part in fault.parts))
         finally:
             self._thaw()
+
+    async def lose(self, target, _):
+        await self._lose(target, silently=False)
+
+    async def lose_silently(self, target, _):
+        await self._lose(target, silently=True)
+
+    async def restore(self):
+        await asyncio.gather(*(server.restore() for server in self._short_of_a_node))
+        self._short_of_a_node.clear()
 
     async def kill(self, target, seconds):
         victims = self._victims(target)
@@ -82,6 +111,10 @@ class Striker:
                 cut.enter_context(proxy.losing_replies(b"COMMIT\0"))
             await self._last(seconds)
             await eventually(several_are_lost, 60)
+
+    async def _lose(self, target, *, silently):
+        self._short_of_a_node.append(server := self._cluster.server(target))
+        await server.lose(silently=silently)
 
     async def _last(self, seconds):
         """A replica that was frozen at a moment wakes into the fault."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 
 import httpx
 
@@ -46,12 +46,12 @@ async def by_http(api, call):
 
 
 class Queue(AsyncExitStack):
-    """A mesh service that connects again whenever the broker has dropped it."""
+    """A mesh service that connects again whenever the broker has dropped it, or its node has been lost."""
 
     def __init__(self, cluster):
         super().__init__()
         self._cluster = cluster
-        self._service = None
+        self._service = self._url = None
         self._connecting = asyncio.Lock()
 
     async def send(self, call, *, wants_reply=True):
@@ -69,16 +69,16 @@ class Queue(AsyncExitStack):
 
     async def _connected(self):
         async with self._connecting:
-            if not self._service or self._service.channel.is_closed:
-                self._service = None
-                with suppress(Exception):
-                    await self.aclose()
-                opening = mesh_service(self._cluster.servers.mesh_amqp_url, self._cluster.token, events=False)
+            url = self._cluster.servers.mesh_amqp_url
+            if not self._service or self._service.channel.is_closed or url != self._url:
+                self._service, self._url = None, url
+                await _or_none(self.aclose(), seconds=0.5)
+                opening = mesh_service(url, self._cluster.token, events=False)
                 self._service = await self.enter_async_context(opening)
             return self._service
 
 
-async def _or_none(step):
+async def _or_none(step, seconds=PATIENCE_SECONDS):
     """In a task of its own, since aiormq reports a lost connection by cancelling whoever waits on it."""
-    (result,) = await asyncio.gather(asyncio.wait_for(step, PATIENCE_SECONDS), return_exceptions=True)
+    (result,) = await asyncio.gather(asyncio.wait_for(step, seconds), return_exceptions=True)
     return None if isinstance(result, BaseException) else result

@@ -1,6 +1,6 @@
 """Records what this version stores, and what it answers about it, for every later version to be held to.
 
-python -m tests.stored_data tests/data/stored/VERSION
+python -m tests.support.stored_data tests/data/stored/VERSION
 """
 
 import asyncio
@@ -76,6 +76,15 @@ def as_recorded(response):
     if response.headers["Content-Type"].startswith("application/json"):
         return {"status": response.status_code, "data": response.json().get("data")}
     return {"status": response.status_code, "hex": response.content.hex()}
+
+
+def without_additions(now, then):
+    """Later versions may add fields to a reply."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {name: without_additions(value, then[name]) for name, value in now.items() if name in then}
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return list(map(without_additions, now, then))
+    return now
 
 
 async def record(stack, folder):

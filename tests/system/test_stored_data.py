@@ -9,18 +9,9 @@ import pytest
 
 from tests.support.api_client import Api, data
 from tests.support.runs import adding, run_to_end
-from tests.support.stored_data import as_recorded
+from tests.support.stored_data import as_recorded, without_additions
 
 FOLDERS = sorted(dump.parent for dump in Path(__file__).parents[1].glob("data/stored/*/database.sql"))
-
-
-def without_additions(now, then):
-    """Later versions may add fields to a reply."""
-    if isinstance(now, dict) and isinstance(then, dict):
-        return {name: without_additions(value, then[name]) for name, value in now.items() if name in then}
-    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
-        return list(map(without_additions, now, then))
-    return now
 
 
 async def put_back(folder, objects, stack):
