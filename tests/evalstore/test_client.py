@@ -92,6 +92,9 @@ def tour(client, tmp_path):
     client.add_example("copied", prompt="Ask 2", expected_response="2")
     first, second = (client.wait_for_run(client.start_run("copied", "Orchestrator", search="2")) for _ in "12")
     assert client.compare_runs(second).baseline == first.id
+    assert [answer.run_id for answer in client.diff_runs(second)[0].answers] == [first.id, second.id]
+    assert [point.run_id for point in client.list_trends("copied")[0].points] == [first.id, second.id]
+    assert (client.list_run_groups(first, "split")[0].count, client.list_run_errors(first)) == (1, [])
     assert (
         client.accept_run(first)
         == client.dismiss_alert(first)
@@ -100,6 +103,7 @@ def tour(client, tmp_path):
     )
     assert [trial.prompt for trial in client.list_trials(first)] == ["Ask 2"]
     assert client.wait_for_run(client.rescore_run(client.retry_run(first), ["rouge"])).evaluators[-1] == "rouge"
+    assert client.wait_for_run(client.rerun(second)).selection == second.selection
     own = client.start_run("copied", "Own", search="2", external=True, evaluators=["valid_json"])
     (lacking,) = client.list_open_trials(own)
     client.add_trials(own, [{"example_id": lacking.example.id, "response": "?", "scores": {"valid_json": 0}}])

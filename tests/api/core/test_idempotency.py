@@ -68,6 +68,8 @@ async def test_every_write_repeated_under_its_key_happens_once_and_gets_the_same
         await twice("runs.dismiss", run_id=run["id"])
         await twice("runs.cancel", run_id=run["id"])
         assert len(agent.requests) == 3
+        await twice("runs.rerun", body={"wait": True}, run_id=run["id"])
+        assert len(agent.requests) == 4
     asked = {"datasetId": dataset["dataset_id"], "targetAgent": "Own", "external": True, "evaluators": ["valid_json"]}
     own = {"run_id": data(await api.post("/runs", json=asked))["id"]}
     first, *_ = data(await api.get(f"/runs/{own['run_id']}/open-trials"))
