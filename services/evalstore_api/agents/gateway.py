@@ -1,12 +1,16 @@
 """Keeps the agents behind EVAL_SAM_GATEWAY_URL in the registry, as the worker reports them."""
 
 import logging
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http import HTTPStatus
 
-from evalstore.errors import EvalstoreError, NameTaken
+from evalstore.errors import EvalstoreError
 from evalstore.models.agents import AgentSpec, RegisterAgent
+from evalstore.models.base import DEFAULT_PROJECT
 from evalstore_api.agents import queries
 from evalstore_api.agents.operations import agent_of, keep_discovered
+from evalstore_api.core.names import look_alike
 from evalstore_api.core.operation import Services
 from evalstore_runtime.amqp.rpc import Done, Handlers
 from evalstore_runtime.messages.agents import ReportGatewayAgents
@@ -15,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def handlers(services: Services) -> Handlers:
-    return {ReportGatewayAgents: partial(_keep_agents, services)}
+    return {ReportGatewayAgents: _Reports(services).keep_agents}
 
 
 async def forget_other_gateways(services: Services) -> None:
@@ -26,32 +30,46 @@ async def forget_other_gateways(services: Services) -> None:
             await queries.forget_discovered(connection, stale)
 
 
-async def _keep_agents(services: Services, report: ReportGatewayAgents) -> Done:
-    listed = _agents_in(services, report)
-    async with services.database.connection() as connection:
-        known = {agent.name: agent for agent in await queries.from_gateway(connection)}
-        if gone := known.keys() - listed.keys():
-            await queries.forget_discovered(connection, list(gone))
-    for name, agent in listed.items():
-        if name not in known or _differ(known[name], agent):
-            try:
-                async with services.database.transaction() as tx:
-                    await keep_discovered(tx, agent)
-            except NameTaken as error:
-                log.warning("agent card ignored", extra={"code": error.code})
-    return Done()
+class _Reports:
+    """The worker reports the same cards again and again, so a refused one is logged only the first time."""
 
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._refused: set[str] = set()
+        """The cards of the last report that were refused."""
 
-def _agents_in(services: Services, report: ReportGatewayAgents) -> dict[str, RegisterAgent]:
-    address = {"protocol": "sam", "url": services.settings.sam_gateway_url, "key_env": report.key_env}
-    agents = {}
-    for card in report.cards:
+    async def keep_agents(self, report: ReportGatewayAgents) -> Done:
+        self._refused &= set(report.cards)
+        by_name = {agent.name: (card, agent) for card, agent in self._agents_in(report)}
+        async with self._services.database.connection() as connection:
+            known = {agent.name: agent for agent in await queries.from_gateway(connection)}
+            if gone := known.keys() - by_name.keys():
+                await queries.forget_discovered(connection, list(gone))
+            taken = await queries.names_in(connection, DEFAULT_PROJECT) if self._refused else set()
+        for name, (card, agent) in by_name.items():
+            has_rival = card in self._refused and name not in taken and any(look_alike(name, each) for each in taken)
+            if not has_rival and (name not in known or _differ(known[name], agent)):
+                with self._noting_refusal(card):
+                    async with self._services.database.transaction() as tx:
+                        await keep_discovered(tx, agent)
+        return Done()
+
+    def _agents_in(self, report: ReportGatewayAgents) -> Iterator[tuple[str, RegisterAgent]]:
+        address = {"protocol": "sam", "url": self._services.settings.sam_gateway_url, "key_env": report.key_env}
+        for card in report.cards:
+            with self._noting_refusal(card):
+                yield card, agent_of(self._services, card.encode(), **address)
+
+    @contextmanager
+    def _noting_refusal(self, card: str) -> Iterator[None]:
         try:
-            agent = agent_of(services, card.encode(), **address)
-            agents[agent.name] = agent
+            yield
         except EvalstoreError as error:
-            log.warning("agent card ignored", extra={"code": error.code})
-    return agents
+            if error.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+                raise
+            if card not in self._refused:
+                log.warning("agent card ignored", extra={"code": error.code})
+            self._refused.add(card)
 
 
 def _differ(before: AgentSpec, now: AgentSpec) -> bool:

@@ -37,6 +37,10 @@ async def page(connection: Connection, project: str, window: Window[str]) -> tup
     return [_agent(row) for row in rows], count
 
 
+async def names_in(connection: Connection, project: str) -> set[str]:
+    return {row["name"] for row in await connection.fetch("select name from agents where project = $1", project)}
+
+
 async def claim_name(tx: Connection, project: str, name: str) -> None:
     """For an agent that is not stored yet."""
     rivals = "select name from agents where project = $1 and name <> $2"

@@ -1,5 +1,6 @@
 """The agents behind EVAL_SAM_GATEWAY_URL, and registrations with the protocol sam."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import asyncpg
@@ -61,6 +62,26 @@ async def test_a_gateways_agents_are_used_without_registration_while_it_lists_th
             await stack.stop("api")
             await stack.start("api", sam_gateway_url=None)
             assert list(await listed()) == ["Mine"]
+
+
+async def test_a_lookalike_card_is_refused_once_and_kept_as_soon_as_its_name_is_free(custom_stack, monkeypatch, caplog):
+    monkeypatch.setattr(discovery, "_EVERY_SECONDS", 0.02)
+    lookalike, claimed, claim_name = "Adder\N{ZERO WIDTH SPACE}", [], queries.claim_name
+    monkeypatch.setattr(queries, "claim_name", lambda *given: claimed.append(given[-1]) or claim_name(*given))
+
+    async def has(name, description):
+        agents = await stack.api.everything("/agents")
+        return (name, description) in [(agent["name"], agent["description"]) for agent in agents]
+
+    async with sam_agent(adding()) as gateway, custom_stack(sam_gateway_url=gateway.registration["url"]) as stack:
+        data(await stack.api.put("/agents/Adder", json={"protocol": "mesh"}))
+        for report in "123":
+            gateway.cards = [card(lookalike, "Adds"), card("\0"), card("Clock", report)]
+            await eventually(partial(has, "Clock", report))
+        assert (claimed.count(lookalike), caplog.messages.count("agent card ignored")) == (1, 2)
+
+        await stack.api.delete("/agents/Adder")
+        await eventually(partial(has, lookalike, "Adds"))
 
 
 async def test_the_copy_that_agent_mesh_makes_of_a_staged_file_goes_with_it(stack, api, agents):
