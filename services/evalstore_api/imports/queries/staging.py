@@ -12,7 +12,7 @@ from evalstore._internal import exact_json
 from evalstore._internal.rows import CONTENT_FIELDS, Row
 from evalstore.models.artifacts import ArtifactRole
 from evalstore.models.imports import ImportResult
-from evalstore_api.core.database import Connection
+from evalstore_api.core.database import USUAL_PLANS, Connection
 from evalstore_api.datasets.queries.datasets import Dataset
 from evalstore_api.datasets.queries.files import AdmittedFile
 from evalstore_api.datasets.queries.revisions import ARTIFACT_COLUMNS, Revision, revision_columns, rows_affected
@@ -122,12 +122,7 @@ async def whole_table_plans(tx: Connection) -> AsyncIterator[None]:
         """
     )
     yield
-    await tx.execute(
-        """
-        set local enable_seqscan to default; set local enable_nestloop to default;
-        set local enable_mergejoin to default; set local enable_sort to default
-        """
-    )
+    await tx.execute(f"set local enable_nestloop to default; set local enable_mergejoin to default; {USUAL_PLANS}")
 
 
 async def write_append(tx: Connection, dataset: Dataset, source: str, *, added: int, changed: int) -> Written:
