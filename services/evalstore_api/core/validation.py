@@ -1,7 +1,7 @@
 """Turns the fields of a request into its model, or into an error that names each fault."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -21,6 +21,27 @@ _MOST_PROBLEMS = 20
 _UNION_MEMBER = re.compile(r"str|int|float|bool|constrained-\w+|[\w-]+\[.*\]")
 # Examples are held to the depth limit where they are saved. A request wraps them in up to two more levels.
 _WRAPPING = 2
+# In place of pydantic's messages, which speak of inputs, dictionaries and validation. Each follows a field's name.
+_WORDING = {
+    "missing": "is required",
+    "string_too_short": "must have at least {min_length:,} character(s)",
+    "string_too_long": "must have at most {max_length:,} character(s)",
+    "too_short": "must have at least {min_length:,} item(s)",
+    "too_long": "must have at most {max_length:,} item(s)",
+    "greater_than": "must be more than {gt}",
+    "greater_than_equal": "must be at least {ge}",
+    "less_than": "must be less than {lt}",
+    "less_than_equal": "must be at most {le}",
+    "string_pattern_mismatch": "must match the pattern {pattern}",
+    **dict.fromkeys(("literal_error", "enum"), "must be {expected}"),
+    **dict.fromkeys(("string_type", "string_unicode"), "must be text"),
+    **dict.fromkeys(("int_type", "int_parsing", "int_parsing_size", "int_from_float"), "must be a whole number"),
+    **dict.fromkeys(("float_type", "float_parsing", "finite_number"), "must be a number"),
+    **dict.fromkeys(("bool_type", "bool_parsing"), "must be true or false"),
+    **dict.fromkeys(("dict_type", "model_type", "model_attributes_type"), "must be an object"),
+    **dict.fromkeys(("list_type", "tuple_type"), "must be a list"),
+    **dict.fromkeys(("uuid_type", "uuid_parsing"), "must be an id"),
+}
 
 
 def parse_fields(body: bytes) -> dict[str, Any]:
@@ -68,8 +89,11 @@ def as_invalid(kind: type[Request]) -> Iterator[None]:
             if fault["type"] == "uuid_parsing" and len(fault["loc"]) == 1:
                 raise NotFound(f"{fault['input']!r} is not an id. Ids are UUIDs, which lists show.") from None
         problems = [Problem(_explain(fault, kind), _place(fault)) for fault in faults]
-        summary = "; ".join(f"{p.field}: {p.message}" if p.field else p.message for p in problems[:3])
-        raise Invalid(f"The request is invalid. {summary}.", problems) from None
+        raise Invalid(f"The request is invalid. {summary_of(problems)}.", problems) from None
+
+
+def summary_of(problems: Sequence[Problem]) -> str:
+    return "; ".join(f"{p.field}: {p.message}" if p.field else p.message for p in problems[:3])
 
 
 def _place(fault: ErrorDetails) -> str | None:
@@ -80,8 +104,11 @@ def _place(fault: ErrorDetails) -> str | None:
 
 
 def _explain(fault: ErrorDetails, kind: type[Request]) -> str:
+    if wording := _WORDING.get(fault["type"]):
+        said = wording.format_map(fault.get("ctx", {}))
+        return said.replace("(s)", "" if " 1 " in said else "s") if "(s)" in wording else said
     if fault["type"] != "extra_forbidden":
-        return fault["msg"].removeprefix("Value error, ")
+        return fault["msg"].removeprefix("Value error, ").replace("Input should", "must")
     known = [to_camel(name) for name in kind.model_fields] if len(fault["loc"]) == 1 else []
     given = str(fault["loc"][-1])[:100]
     if to_camel(given) in known:

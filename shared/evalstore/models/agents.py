@@ -51,6 +51,7 @@ class AgentSpec(Model):
     agent_name: NonBlank | None = Field(None, exclude_if=operator.not_)
     """For `sam`, the agent's name in Agent Mesh, if that is not the registration's."""
     model: str | None = None
+    """For `openai`, the model's name."""
     key_env: str | None = Field(None, pattern=rf"^{KEY_VARIABLE_PREFIX}\w+$")
     """The worker's environment variable that holds the agent's key."""
     headers: dict[str, str] = Field(default_factory=dict, exclude_if=operator.not_)
@@ -60,6 +61,7 @@ class AgentSpec(Model):
     requests_per_minute: float | None = Field(None, ge=1, le=10**9, exclude_if=operator.not_)
     """The most questions that runs ask it in a minute, all runs and workers together."""
     description: str | None = None
+    """What the agent does. The orchestrator reads it when it drafts examples for this agent."""
     instructions: str | None = None
     """For `openai`, also the system message."""
     skills: list[Skill] = Field(default_factory=list)
@@ -67,6 +69,7 @@ class AgentSpec(Model):
     tools: list[Tool] = Field(default_factory=list, exclude_if=operator.not_)
     """The functions that it can call. A generation drafts the calls to expect of it."""
     file_delivery: Literal["inline", "uri"] | None = None
+    """How a run sends it an input file. By default `uri` for `mesh`, and otherwise `inline`."""
 
     @property
     def key_variables(self) -> set[str]:

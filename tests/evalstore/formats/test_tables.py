@@ -170,3 +170,12 @@ def test_a_second_files_header_is_pointed_out_despite_its_byte_order_mark(read):
 )
 def test_a_download_that_went_wrong_is_named(refuse, content, cause):
     assert cause in refuse(content).message
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(b"\x89PNG\r\n\x1a\n\0\0", "an image"), (b"RIFF" + bytes(range(256)) * 4 + b"\0\0\1\0" * 99, "is not text")],
+)
+def test_a_file_that_is_no_text_is_not_told_to_set_its_encoding(refuse, content, cause):
+    message = refuse(content).message
+    assert (cause in message, "charset" in message) == (True, False)

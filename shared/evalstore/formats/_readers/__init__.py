@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from evalstore.formats._readers import bundle, delimited, json_text
-from evalstore.formats._readers.sources import OpenBytes, TextFile, open_zip, plain_file, unpacker
+from evalstore.formats._readers.sources import NOT_EXAMPLES, OpenBytes, TextFile, open_zip, plain_file, unpacker
 from evalstore.formats._reading import MANIFEST_MEMBER, Reading, Records
 from evalstore.models.imports import ImportFormat
 
@@ -17,6 +17,8 @@ _UNSUPPORTED = {
     b"version https://git-lfs": "a Git LFS pointer. Fetch the real file with `git lfs pull`",
     b"<!DOCTYPE html": "a web page. Download the raw file",
     b"%PDF-": "a PDF. Save the examples as CSV, JSON or xlsx",
+    **dict.fromkeys((b"\x89PNG", b"\xff\xd8\xff", b"GIF87a", b"GIF89a"), f"an image. {NOT_EXAMPLES}"),
+    b"SQLite format 3\0": "a SQLite database. Save its table as CSV",
     b"ARROW1\0": "an Arrow file. Save it as Parquet",
     b"\x1f\x8b": "gzipped twice. Unpack it first",
     b"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it, or use gzip",

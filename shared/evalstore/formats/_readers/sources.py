@@ -1,14 +1,16 @@
 """Opens a file as text, or unpacks it, within the limits."""
 
+import codecs
 import io
 import os
+import re
 import shutil
 import struct
 import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
@@ -26,6 +28,9 @@ OpenBytes = Callable[[], IO[bytes]]
 
 CHUNK_SIZE = 2**18
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, NotImplementedError, UnicodeDecodeError)
+NOT_EXAMPLES = "Import a table of examples, such as CSV, JSON or xlsx, and attach other files to the examples"
+_SAMPLE_SIZE = 4096
+_CONTROLS = re.compile(r"[\x00-\x08\x0e-\x1a]")
 _ENCRYPTED = 0x1
 _LOCAL_HEADER = struct.Struct("<26xHH")
 
@@ -45,6 +50,7 @@ class TextFile:
         self.head: str = head
         """The start of the text, to tell its format by."""
         if "\0" in head[:4]:
+            self._refuse_binary()
             raise reading.refusal("This is not UTF-8 text. If it is UTF-16, set charset=utf-16le.", 1)
 
     def check_row_count(self, rows_in: Callable[[TextIO], Iterator[object]]) -> None:
@@ -62,12 +68,24 @@ class TextFile:
             with self._decoded("strict") as text:
                 yield text
         except UnicodeError:
+            self._refuse_binary()
             guess = "shift_jis or charset=gbk" if self._charset.name == "windows-1252" else "windows-1252"
             message = (
                 f"The text is not valid {self._charset.name}. "
                 f"Save the file as UTF-8, or name its encoding: try charset={guess}."
             )
             raise self._reading.refusal(message, self._first_bad_line(), unit="line") from None
+
+    def _refuse_binary(self) -> None:
+        """For a file that is not valid text. No encoding would mend one that is full of control characters in all."""
+        with self._open_bytes() as file:
+            sample = file.read(_SAMPLE_SIZE)
+        for encoding in ("latin-1", "utf-16le", "utf-16be", "utf-32le", "utf-32be"):
+            with suppress(UnicodeError):
+                text = codecs.getincrementaldecoder(encoding)().decode(sample)
+                if len(_CONTROLS.findall(text)) <= max(len(text) // 50, 1):
+                    return
+        raise self._reading.refusal(f"The file is not text, and is in no format that holds examples. {NOT_EXAMPLES}.")
 
     @contextmanager
     def _decoded(self, errors: str) -> Iterator[TextIO]:
