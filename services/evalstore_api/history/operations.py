@@ -1,4 +1,4 @@
-"""Reading a dataset's versions, digests and diffs and an example's history, and restoring an earlier version."""
+"""Reading a dataset's versions, diffs and deleted examples and an example's history, and restoring a version."""
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
@@ -19,6 +19,8 @@ from evalstore.models.history import (
     GetHistory,
     GetVersion,
     HistoryEntry,
+    ListDeleted,
+    ListDestroyedFiles,
     ListOfDataset,
     Restore,
     RestoreResult,
@@ -33,8 +35,9 @@ from evalstore_api.core.paging import Count, Int32, page_of_known, window_of
 from evalstore_api.core.replies import Encoded
 from evalstore_api.datasets import artifacts
 from evalstore_api.datasets.locks import locked
+from evalstore_api.datasets.operations.releases import confirmation_of
 from evalstore_api.datasets.queries import datasets, files, revisions
-from evalstore_api.datasets.queries.datasets import Dataset, Snapshot, snapshot_of
+from evalstore_api.datasets.queries.datasets import Snapshot, snapshot_of
 from evalstore_api.datasets.queries.revisions import ARTIFACT_COLUMNS
 from evalstore_api.datasets.queries.selections import Matches, Reader
 from evalstore_api.datasets.rendering import artifacts_of
@@ -76,6 +79,20 @@ async def get_version(call: Call, request: GetVersion) -> VersionDetail:
     return VersionDetail(**dict(found[0]), digest=await _digest_of(call.services.database, snapshot))
 
 
+@operation(
+    "versions.destroyed_files", "GET /datasets/{dataset_id}/versions/{version}/destroyed-files", role=Role.READER
+)
+async def list_destroyed_files(call: Call, request: ListDestroyedFiles) -> Page[FileName]:
+    """List the files that a version's examples had, and whose bytes have been destroyed since, in sequence order."""
+    window = window_of(request, Count)
+    async with call.connection() as connection:
+        snapshot = await snapshot_of(connection, request.dataset_id, request.version)
+        placed = await files.in_version(connection, snapshot.dataset_id, snapshot.version, only_destroyed=True)
+    numbers = set(request.sequence_numbers)
+    names = [file.name for file in placed if not numbers or file.sequence_number in numbers]
+    return window.page(names[window.offset : window.offset + window.size + 1], len(names), lambda _: 0)
+
+
 @operation("examples.history", "GET /examples/{example_id}/history", role=Role.READER)
 async def get_history(call: Call, request: GetHistory) -> Encoded[Page[HistoryEntry]]:
     """List every change to an example, latest first. It also works for a deleted one."""
@@ -91,6 +108,21 @@ async def get_history(call: Call, request: GetHistory) -> Encoded[Page[HistoryEn
         )
         listed = steps[: window.size]
         next_mark = listed[-1].version.version if len(steps) > window.size else None
+        meta = PageMeta(pagination=window.pagination(count, len(listed), next_mark))
+        sizes = [step.difference.bytes for step in listed]
+        return await page_of_known(call.services.database, connection, listed, sizes, _entries, meta)
+
+
+@operation("examples.deleted", "GET /datasets/{dataset_id}/deleted-examples", role=Role.READER, slow=True)
+async def list_deleted(call: Call, request: ListDeleted) -> Encoded[Page[HistoryEntry]]:
+    """List the deletions of the examples that earlier versions hold and the latest does not, latest first."""
+    window = window_of(request, tuple[Int32, Count])
+    async with call.connection() as connection:
+        dataset = await datasets.get(connection, request.dataset_id)
+        steps, count = await queries.deletions(connection, dataset, request, window)
+        listed = steps[: window.size]
+        has_more = len(steps) > window.size
+        next_mark = (listed[-1].version.version, listed[-1].difference.place[0]) if has_more else None
         meta = PageMeta(pagination=window.pagination(count, len(listed), next_mark))
         sizes = [step.difference.bytes for step in listed]
         return await page_of_known(call.services.database, connection, listed, sizes, _entries, meta)
@@ -164,7 +196,7 @@ async def restore(call: Call, request: Restore) -> RestoreResult:
     """Make a new version with the examples of an earlier one. It destroys no file unless forced or confirmed."""
     async with locked(call, request.dataset_id, request.if_version, dry_run=request.dry_run) as (tx, dataset):
         earlier = await snapshot_of(tx, dataset.id, request.version)
-        missing = await files.in_version(tx, dataset.id, earlier.version, only_destroyed=True)
+        missing = [file.name for file in await files.in_version(tx, dataset.id, earlier.version, only_destroyed=True)]
         dropped = await queries.restore_revisions(tx, dataset, earlier.version)
         settled = await artifacts.settle(call, tx, dataset, dropped)
         counts = await queries.count_by_kind(tx, dataset.id, dataset.version, dataset.version + 1)
@@ -179,20 +211,16 @@ async def restore(call: Call, request: Restore) -> RestoreResult:
         result = RestoreResult(
             **asdict(counts),
             version=dataset.version if request.dry_run else version,
-            missing_files=[file.name for file in missing],
+            missing_files=missing,
             destroyed_files=settled.destroyed,
-            confirmation=_confirmation(dataset, earlier.version, [file.name for file in missing], settled.destroyed),
+            confirmation=confirmation_of(
+                (dataset.id.hex, dataset.version, earlier.version), missing, settled.destroyed
+            ),
         )
         if not request.dry_run:
             _require_confirmation(request, result)
         await call.remember(tx, _with_files(result, _unnamed))
     return result
-
-
-def _confirmation(dataset: Dataset, version: int, missing: list[FileName], destroyed: list[FileName]) -> str:
-    """Deleting a release makes no version but can change both lists, so `ifVersion` alone would not do."""
-    files = [sorted(f"{f.example_id} {f.role} {f.version}" for f in listed) for listed in (missing, destroyed)]
-    return hashlib.sha256(repr((dataset.id.hex, dataset.version, version, files)).encode()).hexdigest()[:32]
 
 
 def _require_confirmation(request: Restore, result: RestoreResult) -> None:

@@ -5,14 +5,18 @@ from itertools import accumulate
 from typing import NamedTuple
 from uuid import UUID
 
+from asyncpg import Record
 from pydantic.alias_generators import to_camel
 
+from evalstore._internal.parts import label_of
 from evalstore._internal.rows import Row
-from evalstore.models.history import Change, ChangeKind, Version
+from evalstore.models.history import Change, ChangeKind, ListDeleted, Version
+from evalstore.models.selection import Selection
 from evalstore_api.core.database import Connection
+from evalstore_api.core.paging import Window
 from evalstore_api.datasets.queries.datasets import Dataset, Snapshot
-from evalstore_api.datasets.queries.revisions import ARTIFACT_COLUMNS, Revision, revision_columns
-from evalstore_api.datasets.queries.selections import changed_while_read
+from evalstore_api.datasets.queries.revisions import ARTIFACT_COLUMNS, CURRENT, Revision, revision_columns
+from evalstore_api.datasets.queries.selections import Conditions, changed_while_read
 from evalstore_api.datasets.rendering import as_models
 from evalstore_api.datasets.versions import Counts
 
@@ -26,6 +30,27 @@ _PREVIEW_BYTES = 4_000_000
 _FIELD_NAMES = {field: to_camel(field) for field in Row._fields} | {
     column: role.value for role, column in ARTIFACT_COLUMNS.items()
 }
+
+_DIFFERING_FIELDS = ", ".join(
+    f"case when new.{column} is distinct from old.{column} then '{name}' end" for column, name in _FIELD_NAMES.items()
+)
+# One revision that the version `v` made and one that it ended, which are enough to sum it up.
+_FIRST_CHANGE = f"""
+    left join lateral (
+        select * from example_revisions
+        where v.message is null and dataset_id = v.dataset_id and valid_from > 0 and valid_from = v.version limit 1
+    ) new on true
+    left join lateral (
+        select * from example_revisions
+        where v.message is null and dataset_id = v.dataset_id and valid_to < 2147483647 and valid_to = v.version limit 1
+    ) old on true,
+    lateral (
+        select coalesce(new.sequence_number, old.sequence_number) as number,
+            case when v.changed = 0 then new.source::json ->> 'file' end as file,
+            case when v.changed = 1 then array_remove(array[{_DIFFERING_FIELDS}], null) end as fields,
+            new.example_id = old.example_id as is_pair
+    ) first_change
+"""
 
 # Two ways to find the revisions that are in just one of the versions $2 and $3 of the dataset $1.
 _BY_VERSION = """
@@ -96,14 +121,69 @@ class Step(NamedTuple):
 async def versions_up_to(connection: Connection, dataset_id: UUID, latest: int, limit: int) -> list[Version]:
     rows = await connection.fetch(
         f"""
-        select v.*, {_RELEASES} from dataset_versions v
-        where dataset_id = $1 and version <= $2::bigint order by version desc limit $3
+        select v.*, {_RELEASES}, first_change.* from (
+            select * from dataset_versions
+            where dataset_id = $1 and version <= $2::bigint order by version desc limit $3
+        ) v {_FIRST_CHANGE}
+        order by v.version desc
         """,
         dataset_id,
         latest,
         limit,
     )
-    return [Version(**row) for row in rows]
+    return [Version(**row, summary=None if row["message"] else _summary_of(row)) for row in rows]
+
+
+def _summary_of(row: Record) -> str | None:
+    counts = {kind: row[kind] for kind in ("added", "changed", "moved", "removed") if row[kind]}
+    if not counts:
+        return None
+    origin = f" from {row['file']}" if row["file"] and counts.keys() == {"added"} else ""
+    if sum(counts.values()) > 1:
+        first, *others = (f"{kind} {count:,}" for kind, count in counts.items())
+        noun = "example" if next(iter(counts.values())) == 1 else "examples"
+        return _in_prose([f"{first.capitalize()} {noun}{origin}", *others])
+    (kind,) = counts
+    if row["number"] is None or (kind == "changed" and not row["is_pair"]):
+        return f"{kind.capitalize()} an example that is now erased"
+    fields = f" the {_in_prose([label_of(name).lower() for name in row['fields']])} of" if row["fields"] else ""
+    return f"{kind.capitalize()}{fields} example {row['number']}{origin}"
+
+
+def _in_prose(items: Sequence[str]) -> str:
+    return f"{', '.join(items[:-1])} and {items[-1]}" if items[1:] else items[0]
+
+
+async def deletions(
+    connection: Connection, dataset: Dataset, wanted: ListDeleted, window: Window[tuple[int, int]]
+) -> tuple[list[Step], int]:
+    """The last step of each example that is deleted now, latest first, and the number of all of them."""
+    conditions = Conditions(dataset.id, Selection(search=wanted.search), taken=3, used_fields=dataset.used_fields)
+    deleted = f"""
+        from example_revisions r
+        where dataset_id = $1 and valid_to < 2147483647 and {conditions.sql}
+            and ($2::text is null or key = $2) and ($3::bigint is null or sequence_number = $3)
+            and valid_from = (select max(valid_from) from example_revisions where example_id = r.example_id)
+    """
+    given = (dataset.id, wanted.key, wanted.sequence_number)
+    count = await connection.fetchval(f"select count(*) {deleted}", *given, *conditions.parameters)
+    version, number, skip, limit = map(conditions.bind, (*(window.mark or (CURRENT, 0)), window.skip, window.size + 1))
+    rows = await connection.fetch(
+        f"""
+        select v.*, {_RELEASES}, example_id, valid_from, sequence_number, bytes from (
+            select example_id, valid_from, valid_to, sequence_number, revision_bytes(r) as bytes {deleted}
+                and (valid_to < {version} or valid_to = {version} and sequence_number > {number})
+            order by valid_to desc, sequence_number offset {skip} limit {limit}
+        ) last, lateral (select * from dataset_versions where dataset_id = $1 and version = valid_to limit 1) v
+        order by valid_to desc, sequence_number
+        """,
+        *given,
+        *conditions.parameters,
+    )
+    return [
+        Step(Version(**r), RevisionPair(r["example_id"], r["valid_from"], None, r["bytes"], (r["sequence_number"], 0)))
+        for r in rows
+    ], count
 
 
 async def steps_of(

@@ -8,7 +8,7 @@ from evalstore.models.base import Page
 from evalstore.models.datasets import DeleteDataset
 from evalstore.models.events import DatasetDeleted
 from evalstore.models.examples import DeleteExample
-from evalstore.models.history import ListOfDataset, Purge, PurgeReport
+from evalstore.models.history import ListPurges, Purge, PurgeReport
 from evalstore.models.tokens import Role
 from evalstore_api.core.operation import Call, operation
 from evalstore_api.core.paging import window_of
@@ -60,10 +60,11 @@ async def delete_example(call: Call, request: DeleteExample) -> PurgeReport | He
 
 
 @operation("purges.list", "GET /datasets/{dataset_id}/purges", role=Role.READER)
-async def list_purges(call: Call, request: ListOfDataset) -> Page[Purge]:
+async def list_purges(call: Call, request: ListPurges) -> Page[Purge]:
     """List who purged examples from a dataset and when, latest first."""
     window = window_of(request, UUID)
     async with call.connection() as connection:
-        dataset = await datasets.get(connection, request.dataset_id)
-        purges, count = await purge_queries.page(connection, dataset.id, window)
+        snapshot = await datasets.snapshot_of(connection, request.dataset_id, request.version)
+        version = None if request.version is None else snapshot.version
+        purges, count = await purge_queries.page(connection, snapshot.dataset_id, version, window)
     return window.page(purges, count, lambda purge: purge.id)

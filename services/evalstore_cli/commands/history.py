@@ -23,6 +23,14 @@ _VERSION_COLUMNS = [
 ]
 _PURGE_COLUMNS = [Column("#", "bold", is_number=True), Column("example"), Column("when"), Column("who", stretch=1)]
 
+_DELETED_COLUMNS = [
+    Column("#", "bold", is_number=True),
+    Column("key", "cyan", stretch=1, is_optional=True),
+    Column("prompt", stretch=3),
+    Column("version", is_number=True),
+    Column("when", "dim", is_optional=True),
+    Column("who", "dim", stretch=1, is_optional=True),
+]
 _RELEASE_COLUMNS = [
     Column("release", "bold", stretch=100),
     Column("version", is_number=True),
@@ -36,15 +44,27 @@ _MOST_NAMED = 10
 @click.command("log", epilog=HOW_TO_NAME)
 @click.argument("dataset")
 @click.argument("example", required=False)
+@click.option("--deleted", is_flag=True, help="List the examples that only earlier versions of DATASET hold.")
+@click.option("--search", metavar="TEXT", help="With --deleted, only the examples that have this text.")
 @click.option("--purges", is_flag=True, help="List who purged examples from DATASET, and when.")
 @limit_options(on_terminal=20)
 @json_option
-def log_command(dataset: str, example: str | None, purges: bool, limit: int | None, as_json: bool) -> None:
+def log_command(
+    dataset: str, example: str | None, deleted: bool, search: str | None, purges: bool, limit: int | None, as_json: bool
+) -> None:
     """List DATASET's versions, or every change to one EXAMPLE, latest first."""
-    if purges and example is not None:
-        raise click.UsageError("--purges is for a whole dataset. Leave out EXAMPLE.")
+    if (purges or deleted) and example is not None:
+        raise click.UsageError(f"--{'purges' if purges else 'deleted'} is for a whole dataset. Leave out EXAMPLE.")
+    if purges and deleted:
+        raise click.UsageError("Give --deleted or --purges, but not both.")
+    if search is not None and not deleted:
+        raise click.UsageError("--search needs --deleted.")
     client = connect()
     info = client.get_dataset(dataset)
+    if deleted:
+        deletions = client.list_deleted(info, search=search, limit=limit)
+        output.print_json(deletions) if as_json else _print_deleted(info.name, deletions)
+        return
     if purges:
         records = client.list_purges(info, limit=limit)
         output.print_json(records) if as_json else _print_purges(info.name, records)
@@ -69,11 +89,24 @@ def _version_row(version: Version) -> tuple[Cell, ...]:
         str(version.version),
         ", ".join(version.releases),
         changes + (" (redacted)" if version.redacted else ""),
-        version.message,
+        version.message or (version.summary if output.on_terminal() else None),
         version.created_at,
         version.created_by,
         version.example_count,
     )
+
+
+def _print_deleted(name: str, deletions: Listing[HistoryEntry]) -> None:
+    if not deletions.total:
+        output.note(f"{name} has no such deleted example.")
+        return
+    rows = (
+        (str(last.sequence_number), last.key, last.prompt, str(entry.version), entry.created_at, entry.created_by)
+        for entry in deletions
+        if (last := entry.before)
+    )
+    print_table(_DELETED_COLUMNS, rows)
+    note_the_rest(deletions, "deleted example")
 
 
 def _print_purges(name: str, purges: Listing[Purge]) -> None:
@@ -156,15 +189,19 @@ def _list_releases(client: Client, dataset: DatasetInfo, as_json: bool) -> None:
         output.note(f"There are no releases. `{wording.command_line('release', dataset.name, 'v1')}` makes one.")
     else:
         print_table(_RELEASE_COLUMNS, [(r.name, str(r.version), r.created_at, r.created_by) for r in releases])
+        if redacted := [release.name for release in releases if release.redacted]:
+            purges = wording.command_line("log", dataset.name, "--purges")
+            output.note(f"Examples have since been purged from {', '.join(redacted)}. `{purges}` says by whom.")
 
 
 def _delete_release(client: Client, dataset: DatasetInfo, name: str, force: bool, yes: bool, as_json: bool) -> None:
     release = next((release for release in client.list_releases(dataset) if release.name == name), None)
     if release is None:
         raise NotFound(f"{dataset.name!r} has no release named {name!r}.")
-    files = ", and destroy any files that only it holds" if force else ""
+    plan = client.delete_release(dataset, name, dry_run=True) if force else None
+    files = f", and destroy {_named_files(plan.destroyed_files)} for good" if plan and plan.destroyed_files else ""
     output.confirm(f"Delete the release {name!r}{files}?", yes=yes)
-    client.delete_release(dataset, name, force=force)
+    client.delete_release(dataset, name, confirm=plan.confirmation if plan else None)
     output.print_json(release) if as_json else output.say(f"Deleted the release {name} of {dataset.name}.")
 
 

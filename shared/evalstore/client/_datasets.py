@@ -1,7 +1,7 @@
 """The methods about datasets, their groups and checks, and their history."""
 
 from collections.abc import Collection
-from typing import Unpack
+from typing import Literal, Unpack
 from uuid import UUID
 
 from evalstore._internal.text import near_miss
@@ -20,8 +20,18 @@ from evalstore.client._session import HttpCall, Listing, Methods
 from evalstore.errors import Invalid, NotFound
 from evalstore.models.base import MAX_PAGE_SIZE
 from evalstore.models.datasets import DatasetInfo, UpdatedDataset
-from evalstore.models.history import Change, CopiedDataset, HistoryEntry, Release, RestoreResult, Version, VersionDetail
-from evalstore.models.insights import Finding, Group
+from evalstore.models.history import (
+    Change,
+    CopiedDataset,
+    FileName,
+    HistoryEntry,
+    Release,
+    ReleaseDeletion,
+    RestoreResult,
+    Version,
+    VersionDetail,
+)
+from evalstore.models.insights import Finding, FindingKind, Group
 from evalstore.models.schemas import SchemaViolation
 
 
@@ -92,11 +102,16 @@ class InsightMethods(DatasetMethods):
         by: str | None = None,
         *,
         field: str | None = None,
+        sort: Literal["count", "-count"] | None = None,
         limit: int | None = None,
         **selection: Unpack[SelectionOptions],
     ) -> Listing[Group]:
-        """Count examples by "eval", "variant", "split", "tag" or a metadata path. `field` is always a path."""
-        call = await self._about(dataset, "GET /datasets/{dataset_id}/groups", True, by=by, field=field, **selection)
+        """Count examples by "eval", "variant", "split", "tag" or a metadata path. `field` is always a path.
+
+        `sort="-count"` lists the largest first.
+        """
+        route = "GET /datasets/{dataset_id}/groups"
+        call = await self._about(dataset, route, True, by=by, field=field, sort=sort, **selection)
         return await self._session.listing(Group, call, limit)
 
     async def check(
@@ -105,13 +120,16 @@ class InsightMethods(DatasetMethods):
         *,
         against: DatasetRef | None = None,
         against_version: VersionName | None = None,
+        kind: FindingKind | str | None = None,
         limit: int | None = None,
         **selection: Unpack[SelectionOptions],
     ) -> Listing[Finding]:
         """Find leaked answers, conflicts, duplicates, and overlap between splits or with another dataset."""
         other = None if against is None else await self._dataset_id(against)
         route = "GET /datasets/{dataset_id}/check"
-        call = await self._about(dataset, route, True, against=other, against_version=against_version, **selection)
+        call = await self._about(
+            dataset, route, True, against=other, against_version=against_version, kind=kind, **selection
+        )
         return await self._session.listing(Finding, call, limit)
 
     async def schema_violations(self, dataset: DatasetRef, *, limit: int | None = None) -> Listing[SchemaViolation]:
@@ -131,9 +149,32 @@ class HistoryMethods(DatasetMethods):
         call = await self._about(dataset, "GET /datasets/{dataset_id}/versions/{version}", True, version=version)
         return await self._session.one(VersionDetail, call)
 
+    async def list_destroyed_files(
+        self, dataset: DatasetRef, version: VersionName, *, limit: int | None = None
+    ) -> Listing[FileName]:
+        """The files of an earlier version that can no longer be downloaded."""
+        call = await self._about(
+            dataset, "GET /datasets/{dataset_id}/versions/{version}/destroyed-files", version=version
+        )
+        return await self._session.listing(FileName, call, limit)
+
     async def history(self, example: ExampleRef, *, limit: int | None = None) -> Listing[HistoryEntry]:
         """Every change to an example, latest first."""
         call = HttpCall("GET /examples/{example_id}/history", {"example_id": id_of(example)})
+        return await self._session.listing(HistoryEntry, call, limit)
+
+    async def list_deleted(
+        self,
+        dataset: DatasetRef,
+        *,
+        search: str | None = None,
+        key: str | None = None,
+        number: int | None = None,
+        limit: int | None = None,
+    ) -> Listing[HistoryEntry]:
+        """The deletion of each example that only earlier versions hold, latest first. `before` is the example."""
+        route = "GET /datasets/{dataset_id}/deleted-examples"
+        call = await self._about(dataset, route, True, search=search, key=key, sequence_number=number)
         return await self._session.listing(HistoryEntry, call, limit)
 
     async def diff(
@@ -182,8 +223,21 @@ class HistoryMethods(DatasetMethods):
         return await self._session.one(Release, call)
 
     async def delete_release(
-        self, dataset: DatasetRef, name: str, *, force: bool = False, if_version: int | None = None
-    ) -> None:
-        """Delete a release. If only it holds some files, that takes `force`, and destroys them."""
+        self,
+        dataset: DatasetRef,
+        name: str,
+        *,
+        dry_run: bool = False,
+        force: bool = False,
+        confirm: str | None = None,
+        if_version: int | None = None,
+    ) -> ReleaseDeletion | None:
+        """Delete a release. Only a dry run returns anything: the files that nothing else holds.
+
+        To destroy those, give `force`, or the dry run's `confirmation` as `confirm`.
+        """
         route = "DELETE /datasets/{dataset_id}/releases/{name}"
-        await self._session.content(await self._about(dataset, route, name=name, force=force, if_version=if_version))
+        call = await self._about(
+            dataset, route, name=name, dry_run=dry_run, force=force, confirm=confirm, if_version=if_version
+        )
+        return await self._session.one_or_none(ReleaseDeletion, call)

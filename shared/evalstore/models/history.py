@@ -1,6 +1,6 @@
 import operator
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 from uuid import UUID
 
 from pydantic import Field, field_validator
@@ -19,6 +19,8 @@ class Version(Model):
     created_at: datetime
     created_by: str
     message: str | None
+    summary: str | None = None
+    """For a version without a message, what it did, such as "Changed the prompt of example 3"."""
     added: int
     changed: int
     moved: int
@@ -77,14 +79,43 @@ class Release(Model):
     version: int
     created_at: datetime
     created_by: str
+    redacted: bool = False
+    """True once an admin has purged an example that its version held."""
+
+
+class ReleaseDeletion(Model):
+    """What deleting a release would do."""
+
+    destroyed_files: list[FileName]
+    """The files that nothing but this release holds."""
+    confirmation: str
+    """Stands for the deletion with exactly these files. See `confirm`."""
 
 
 class ListOfDataset(PageRequest, DatasetRequest):
     pass
 
 
+class ListDeleted(ListOfDataset):
+    """Each condition applies to the example as it was when it was deleted."""
+
+    search: NonBlank | None = Field(None, max_length=1000)
+    key: NonBlank | None = None
+    sequence_number: int | None = Field(None, ge=1, lt=2**63)
+
+
+class ListPurges(ListOfDataset):
+    version: VersionName | None = None
+    """Only those that took an example from this version or release."""
+
+
 class GetVersion(DatasetRequest):
     version: VersionName
+
+
+class ListDestroyedFiles(PageRequest, GetVersion):
+    sequence_numbers: list[Annotated[int, Field(ge=1, lt=2**63)]] = Field(default_factory=list)
+    """Only those of the examples that have these numbers in the version."""
 
 
 class GetHistory(PageRequest, ExampleRequest):
@@ -100,7 +131,9 @@ class GetDiff(PageRequest, DatasetRequest):
 
 class Restore(ExamplesWrite):
     version: VersionName
+    """The number or release to bring back."""
     dry_run: bool = False
+    """Report what would happen, and change nothing."""
     force: bool = False
     """Go ahead whichever files it destroys."""
     confirm: str | None = Field(None, max_length=100)
@@ -111,6 +144,10 @@ class DeleteRelease(DatasetWrite):
     name: str
     force: bool = False
     """Go ahead even if that destroys files which only this release holds."""
+    dry_run: bool = False
+    """Report the files that it would destroy, and change nothing."""
+    confirm: str | None = Field(None, max_length=100)
+    """A dry run's `confirmation`. The deletion goes ahead only if it destroys just the files that were reported."""
 
 
 class CreateRelease(DatasetWrite):

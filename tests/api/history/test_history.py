@@ -24,6 +24,7 @@ async def test_versions_say_who_when_why_and_how_much(stack, api):
         "version": 2,
         "createdBy": editor.name,
         "message": "Autumn refresh",
+        "summary": None,
         "added": 2,
         "changed": 0,
         "moved": 0,

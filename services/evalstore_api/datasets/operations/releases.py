@@ -1,11 +1,13 @@
 """Listing, creating and deleting releases."""
 
+import hashlib
+from collections.abc import Sequence
 from uuid import UUID
 
 from evalstore.errors import Conflict, NotFound, Problem
 from evalstore.models.base import Page
 from evalstore.models.events import ReleaseCreated, ReleaseDeleted
-from evalstore.models.history import CreateRelease, DeleteRelease, ListOfDataset, Release
+from evalstore.models.history import CreateRelease, DeleteRelease, FileName, ListOfDataset, Release, ReleaseDeletion
 from evalstore.models.tokens import Role
 from evalstore_api.core.database import Connection
 from evalstore_api.core.operation import Call, operation
@@ -56,25 +58,43 @@ async def create_release(call: Call, request: CreateRelease) -> Release:
 
 
 @operation("releases.delete", "DELETE /datasets/{dataset_id}/releases/{name}", role=Role.EDITOR, status=204)
-async def delete_release(call: Call, request: DeleteRelease) -> None:
-    """Delete a release, which must be forced if that destroys files."""
-    async with locked(call, request.dataset_id, request.if_version) as (tx, dataset):
+async def delete_release(call: Call, request: DeleteRelease) -> ReleaseDeletion | None:
+    """Delete a release. It destroys no file unless forced or confirmed."""
+    async with locked(call, request.dataset_id, request.if_version, dry_run=request.dry_run) as (tx, dataset):
         stored = await releases.find(tx, dataset.id, request.name)
         if stored is None or stored.deleted:
             raise NotFound(f"The dataset has no release named {request.name!r}.")
         await releases.delete(tx, dataset.id, request.name)
         held = await files.in_version(tx, dataset.id, stored.release.version)
         destroyed = (await artifacts.settle(call, tx, dataset, [file.stored.id for file in held])).destroyed
-        if destroyed and not request.force:
+        confirmation = confirmation_of((dataset.id.hex, request.name), destroyed)
+        if request.dry_run:
+            return ReleaseDeletion(destroyed_files=destroyed, confirmation=confirmation)
+        if destroyed and not request.force and request.confirm != confirmation:
+            way_out = (
+                "They are not the ones that were confirmed, so look again."
+                if request.confirm
+                else "Pass force=true to delete it with them."
+            )
             raise Conflict(
                 f"Only the release {request.name!r} holds these files, which would be destroyed for good: "
-                f"{artifacts.listed(destroyed)}. Pass force=true to delete it with them.",
+                f"{artifacts.listed(destroyed)}. {way_out}",
                 artifacts.as_problems(destroyed),
             )
         await call.services.outbox.add_event(
             tx, ReleaseDeleted(project=dataset.project, dataset_id=dataset.id, **dict(stored.release))
         )
         await call.remember(tx)
+    return None
+
+
+def confirmation_of(subject: tuple[object, ...], *lists: Sequence[FileName]) -> str:
+    """Stands for a write that loses exactly these files.
+
+    Deleting a release makes no version but changes which files are held, so `ifVersion` alone would not do.
+    """
+    named = [sorted(f"{file.example_id} {file.role} {file.version}" for file in listed) for listed in lists]
+    return hashlib.sha256(repr((*subject, named)).encode()).hexdigest()[:32]
 
 
 async def _require_storage(call: Call, request: CreateRelease) -> None:

@@ -61,8 +61,9 @@ async def insert(tx: Connection, dataset_id: UUID, example_id: UUID, purged_by: 
             where dataset_id = $1 and valid_from > 0 and valid_to = 2147483647 and example_id <> $2
                 and prompt = any(array(select prompt from example_revisions where example_id = $2))
         )
-        insert into purges (dataset_id, example_id, id, purged_by, sequence_number, digests)
-        select $1, $2, $3, $4, (array_agg(sequence_number order by valid_from desc))[1], array_agg(distinct digest)
+        insert into purges (dataset_id, example_id, id, purged_by, sequence_number, digests, versions)
+        select $1, $2, $3, $4, (array_agg(sequence_number order by valid_from desc))[1], array_agg(distinct digest),
+            range_agg(int4range(valid_from, least(valid_to, (select version + 1 from datasets where id = $1))))
         from example_revisions r, unnest(case
             when prompt in (select prompt from shared) then array[question_digest(r)]
             when choices is null then array[prompt_digest($1, prompt)]
@@ -128,11 +129,18 @@ async def prompts_among(connection: Connection, dataset_id: UUID, prompts: Seque
     return {row["prompt"] for row in rows}
 
 
-async def page(connection: Connection, dataset_id: UUID, window: Window[UUID]) -> tuple[list[Purge], int]:
-    count = await connection.fetchval("select count(*) from purges where dataset_id = $1", dataset_id)
+async def page(
+    connection: Connection, dataset_id: UUID, version: int | None, window: Window[UUID]
+) -> tuple[list[Purge], int]:
+    matching = "from purges where dataset_id = $1 and ($2::int is null or versions @> $2::int)"
+    count = await connection.fetchval(f"select count(*) {matching}", dataset_id, version)
     rows = await connection.fetch(
-        "select * from purges where dataset_id = $1 and id < $2 order by id desc offset $3 limit $4",
+        f"""
+        select id, example_id, sequence_number, purged_by, purged_at {matching} and id < $3
+        order by id desc offset $4 limit $5
+        """,
         dataset_id,
+        version,
         window.mark or UUID(int=2**128 - 1),
         window.skip,
         window.size + 1,

@@ -8,6 +8,10 @@ from evalstore_api.core.database import Connection
 from evalstore_api.core.names import claim
 from evalstore_api.core.paging import Window
 
+_IS_REDACTED = """
+    (select redacted from dataset_versions where (dataset_id, version) = (r.dataset_id, r.version)) as redacted
+"""
+
 
 class StoredRelease(NamedTuple):
     release: Release
@@ -31,8 +35,8 @@ async def versions_by_name(connection: Connection, dataset_id: UUID) -> dict[str
 async def page(connection: Connection, dataset_id: UUID, window: Window[tuple[int, str]]) -> list[Release]:
     version, name = window.mark or (2**31 - 1, "")
     rows = await connection.fetch(
-        """
-        select * from releases where dataset_id = $1 and not deleted and (version, name) < ($2, $3)
+        f"""
+        select *, {_IS_REDACTED} from releases r where dataset_id = $1 and not deleted and (version, name) < ($2, $3)
         order by version desc, name desc offset $4 limit $5
         """,
         dataset_id,
@@ -45,7 +49,8 @@ async def page(connection: Connection, dataset_id: UUID, window: Window[tuple[in
 
 
 async def find(connection: Connection, dataset_id: UUID, name: str) -> StoredRelease | None:
-    row = await connection.fetchrow("select * from releases where dataset_id = $1 and name = $2", dataset_id, name)
+    query = f"select *, {_IS_REDACTED} from releases r where dataset_id = $1 and name = $2"
+    row = await connection.fetchrow(query, dataset_id, name)
     return StoredRelease(Release(**row), row["deleted"]) if row else None
 
 
@@ -56,10 +61,10 @@ async def claim_name(tx: Connection, dataset_id: UUID, name: str) -> None:
 
 async def save(tx: Connection, dataset_id: UUID, name: str, version: int, created_by: str) -> Release:
     (row,) = await tx.fetch(
-        """
-        insert into releases (dataset_id, name, version, created_by) values ($1, $2, $3, $4)
+        f"""
+        insert into releases as r (dataset_id, name, version, created_by) values ($1, $2, $3, $4)
         on conflict (dataset_id, name) do update set deleted = false, created_by = $4, created_at = now()
-        returning *
+        returning *, {_IS_REDACTED}
         """,
         dataset_id,
         name,
