@@ -1,6 +1,6 @@
 """Everything that can go wrong, with the same classes on the server and in the client."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,10 +15,12 @@ class Problem:
 
 
 class EvalstoreError(Exception):
-    """The root of all errors. The message names the cause, the place and the way out."""
+    """The root of all errors. As a reply, it is a fault in the server, whose log has the `errorId`."""
 
     status = 500
     code = "INTERNAL_ERROR"
+    columns: Sequence[str] = ()
+    """For a refused import, the file's columns as far as it was read. Options such as `map` take these names."""
 
     def __init__(self, message: str, problems: Iterable[Problem] = ()) -> None:
         super().__init__(message)
@@ -27,69 +29,99 @@ class EvalstoreError(Exception):
 
 
 class Malformed(EvalstoreError):
+    """The request cannot be parsed."""
+
     status = 400
     code = "MALFORMED_REQUEST"
 
 
 class Unauthorized(EvalstoreError):
+    """The token is missing, wrong or expired."""
+
     status = 401
     code = "UNAUTHORIZED"
 
 
 class Forbidden(EvalstoreError):
+    """The caller's role does not allow this."""
+
     status = 403
     code = "FORBIDDEN"
 
 
 class NotFound(EvalstoreError):
+    """There is no such thing, or it is in a project where the caller has no role."""
+
     status = 404
     code = "NOT_FOUND"
 
 
 class MethodNotAllowed(EvalstoreError):
+    """The path does not take this HTTP method."""
+
     status = 405
     code = "METHOD_NOT_ALLOWED"
 
 
 class Conflict(EvalstoreError):
+    """The request does not fit what is stored, or something would be lost."""
+
     status = 409
     code = "CONFLICT"
 
 
 class VersionConflict(Conflict):
+    """The dataset or example has changed since the version in `ifVersion`."""
+
     code = "VERSION_CONFLICT"
 
 
 class NameTaken(Conflict):
+    """That name, or one that looks like it, is in use."""
+
     code = "NAME_TAKEN"
 
 
 class KeyTaken(Conflict):
+    """Another example of the dataset has that key."""
+
     code = "EXAMPLE_KEY_TAKEN"
 
 
 class IdempotencyKeyReused(Conflict):
+    """The idempotency key was already used for a different request."""
+
     code = "IDEMPOTENCY_KEY_REUSED"
 
 
 class UnsafeImport(Conflict):
+    """The import would overwrite, repeat or destroy something, probably by mistake. The message says what to do."""
+
     code = "UNSAFE_IMPORT"
 
 
 class UnsafeRestore(Conflict):
+    """The restore would destroy files. Release them first, or force or confirm it."""
+
     code = "UNSAFE_RESTORE"
 
 
 class ReadOnlyDataset(Conflict):
+    """A bundled dataset cannot be changed. Copy it first."""
+
     code = "DATASET_READ_ONLY"
 
 
 class Gone(EvalstoreError):
+    """The upload has expired, was used, or was refused."""
+
     status = 410
     code = "GONE"
 
 
 class ArtifactGone(Gone):
+    """The file was removed or replaced, and no release held it."""
+
     code = "ARTIFACT_NO_LONGER_AVAILABLE"
 
 
@@ -100,53 +132,77 @@ class ArtifactLost(ArtifactGone):
 
 
 class TooLarge(EvalstoreError):
+    """The request would pass a limit, which the message names."""
+
     status = 413
     code = "TOO_LARGE"
 
 
 class ArtifactTooLarge(TooLarge):
+    """The file is larger than `EVAL_EXAMPLE_ARTIFACT_MAX_BYTES`."""
+
     code = "EXAMPLE_ARTIFACT_TOO_LARGE"
 
 
 class DatasetQuotaReached(TooLarge):
+    """The dataset's files would pass `EVAL_DATASET_ARTIFACT_MAX_TOTAL_BYTES`."""
+
     code = "DATASET_ARTIFACT_TOTAL_BYTES_CAP_REACHED"
 
 
 class ProjectQuotaReached(DatasetQuotaReached):
+    """The files of the project's datasets would pass its quota."""
+
     code = "PROJECT_ARTIFACT_BYTES_LIMIT_REACHED"
 
 
 class UnsupportedMediaType(EvalstoreError):
+    """The body is not in the form that the route takes, such as a file that is not sent as a form."""
+
     status = 415
     code = "UNSUPPORTED_MEDIA_TYPE"
 
 
 class ArtifactTypeNotAllowed(UnsupportedMediaType):
+    """The file's media type is not in `EVAL_EXAMPLE_ARTIFACT_ALLOWED_MIME`."""
+
     code = "ARTIFACT_TYPE_NOT_ALLOWED"
 
 
 class Invalid(EvalstoreError):
+    """A field is missing, unknown or has a wrong value."""
+
     status = 422
     code = "VALIDATION_FAILED"
 
 
 class ImportInvalid(Invalid):
+    """The file has faults, and nothing was imported. The first 20 are listed by line."""
+
     code = "IMPORT_INVALID"
 
 
 class SchemaViolated(Invalid):
+    """An example would break its dataset's schema."""
+
     code = "SCHEMA_VIOLATED"
 
 
 class ExpectedArtifactNotText(Invalid):
+    """An expected file must be text, whatever media type it declares."""
+
     code = "EXPECTED_ARTIFACT_NOT_TEXT"
 
 
 class AgentNotFound(Invalid):
+    """The project has no agent of that name."""
+
     code = "AGENT_NOT_FOUND"
 
 
 class MeshBucketNotSet(Invalid):
+    """The agent takes files by URI, and `EVAL_MESH_BUCKET_NAME` is not set."""
+
     code = "MESH_BUCKET_NOT_SET"
 
 
@@ -158,6 +214,8 @@ class Unavailable(EvalstoreError):
 
 
 class ArtifactServiceUnavailable(Unavailable):
+    """The artifact store, the broker or S3 storage is down. Examples still work, and so does removing a file."""
+
     code = "ARTIFACT_SERVICE_UNAVAILABLE"
 
 
@@ -173,6 +231,8 @@ def error_to_json(error: EvalstoreError) -> dict[str, Any]:
         body["validationDetails"] = [
             {"message": problem.message, "field": problem.field, "line": problem.line} for problem in error.problems
         ]
+    if error.columns:
+        body["columns"] = list(error.columns)
     return body
 
 
@@ -186,7 +246,7 @@ def error_from_json(status: int, body: dict[str, Any]) -> EvalstoreError:
         for detail in body.get("validationDetails", ())
     )
     error = next(iter(matches), EvalstoreError)(body["message"], problems)
-    error.status, error.code = status, body["code"]
+    error.status, error.code, error.columns = status, body["code"], body.get("columns", ())
     return error
 
 

@@ -8,8 +8,8 @@ import asyncio
 import contextlib
 import hashlib
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import aclosing, asynccontextmanager, closing
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import aclosing, asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import metadata
@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evalstore._internal.limits import Limits
-from evalstore.errors import ImportInvalid, Invalid, Problem, TooLarge, Unavailable
+from evalstore.errors import EvalstoreError, ImportInvalid, Invalid, Problem, TooLarge, Unavailable
 from evalstore.models.datasets import CreateDataset
 from evalstore.models.examples import Example, Source
 from evalstore.models.imports import (
@@ -47,6 +47,7 @@ from evalstore_api.imports.parser import NeedsMatching, Parsed, ParseJob, parse
 from evalstore_api.imports.queries import pairs, staging
 from evalstore_api.imports.queries.pairs import Columns
 from evalstore_api.imports.queries.staging import Written
+from evalstore_api.imports.sides import sides_of
 from evalstore_runtime import subprocesses
 
 _RELEASE = metadata.version("evalstore")
@@ -196,6 +197,16 @@ async def _by_line(tx: Connection, refusal: schemas.Refusal, parsed: Parsed, *, 
     return ImportInvalid(schemas.summary_of(sentences, "The file cannot be imported."), problems)
 
 
+@contextmanager
+def _naming_columns(parsed: Parsed) -> Iterator[None]:
+    """Another choice of columns may mend a refusal, so it lists them as the reader's own refusals do."""
+    try:
+        yield
+    except EvalstoreError as refusal:
+        refusal.columns = parsed.report.columns
+        raise
+
+
 def _printable(filename: str | None) -> str | None:
     name = uploads.without_folders(filename)[-255:]
     return name.encode(errors="replace").decode().replace("\0", "") or None
@@ -264,7 +275,8 @@ class _Import:
             placement = (dataset.id.hex, dataset.version + 1, self._source)
             parsed = await _copy_rows(tx, self.job, placement)
             written = Written(Counts(added=parsed.count), parsed.last_sequence_number, [])
-            return await self._conclude(tx, target, parsed, written, None)
+            with _naming_columns(parsed):
+                return await self._conclude(tx, target, parsed, written, None)
 
     async def _merge(self, unlocked: Dataset | None) -> ImportResult:
         async with self.call.transaction(dry_run=self.request.dry_run) as tx:
@@ -275,9 +287,10 @@ class _Import:
             files = BundledFiles(self.call, self.uploads, self._columns(parsed))
             await files.stage(tx, unlocked, self.job.path, parsed.attachments)
             target = await self.lock_target(tx)
-            async with staging.whole_table_plans(tx):
-                written = await self._match_and_write(tx, target.dataset, parsed)
-            return await self._conclude(tx, target, parsed, written, files)
+            with _naming_columns(parsed):
+                async with staging.whole_table_plans(tx):
+                    written = await self._match_and_write(tx, target.dataset, parsed)
+                return await self._conclude(tx, target, parsed, written, files)
 
     async def _match_and_write(self, tx: Connection, dataset: Dataset, parsed: Parsed) -> Written:
         columns = self._columns(parsed)
@@ -376,11 +389,13 @@ class _Import:
         if not request.dry_run:
             await staging.save_last_import(tx, self.fingerprint, result)
             return await self._record(tx, dataset, result)
+        changes = await first_changes(tx, dataset.id, dataset.version, version)
         dry_run_fields = {
             "dataset_id": None if target.is_new else dataset.id,
             "version": dataset.version,
             "preview": [Example.from_row(row, sequence_number=row.sequence_number) for row in parsed.preview],
-            "changes": await first_changes(tx, dataset.id, dataset.version, version),
+            "changes": changes,
+            "sides": await asyncio.to_thread(sides_of, changes),
         }
         return result.model_copy(update=dry_run_fields)
 

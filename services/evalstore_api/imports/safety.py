@@ -79,10 +79,14 @@ async def refuse_edited_copy(tx: Connection, dataset: Dataset, matcher: Matcher)
     if not edited and matcher.is_numbered:
         edited = await _count_edited_in_place(tx, dataset, matcher.columns)
     if edited := edited or await _count_edited_by_prompt(tx, dataset, matcher):
-        raise UnsafeImport(
+        fault = (
             f"The file looks like an edited export of this dataset: at least {edited:,} of its rows would not "
-            "replace the examples that they edit. Pass mode=update to correct just those examples, "
-            "mode=replace to make the whole dataset equal to the file, or force=true to append them."
+            "replace the examples that they edit."
+        )
+        raise UnsafeImport(
+            f"{fault} Pass mode=update to correct just those examples, "
+            "mode=replace to make the whole dataset equal to the file, or force=true to append them.",
+            [Problem(fault, "mode")],
         )
 
 

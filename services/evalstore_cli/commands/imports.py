@@ -3,7 +3,7 @@
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, get_args
@@ -12,7 +12,15 @@ import click
 from pydantic.alias_generators import to_camel, to_snake
 
 from evalstore.client import Client, Progress, SelectionOptions, dataset_name_for
-from evalstore.models.imports import ExportFormat, ExportLayout, ImportFormat, ImportMode, ImportResult, LayoutName
+from evalstore.models.imports import (
+    ExportFormat,
+    ExportLayout,
+    ImportFormat,
+    ImportMode,
+    ImportResult,
+    LayoutName,
+    Sides,
+)
 from evalstore_cli import output, wording
 from evalstore_cli.examples import print_changes, print_examples
 from evalstore_cli.options import connect, json_option, message_option, selection_options
@@ -167,6 +175,7 @@ def _print_result(name: str, result: ImportResult, *, is_dry_run: bool) -> None:
     print_fields([*layout, *wording.mapping(result.mapping)], indent=2)
     if is_dry_run:
         _print_preview(result)
+        _print_sides(result.sides or [])
         output.note("This was a dry run, so nothing was changed.")
 
 
@@ -181,6 +190,18 @@ def _print_preview(result: ImportResult) -> None:
         print_changes(changes, in_full=False)
     if total > len(changes):
         output.say(f"and {total - len(changes):,} more", "dim")
+
+
+def _print_sides(sides: Sequence[Sides]) -> None:
+    if first := next((each for each in sides if each.change != "removed"), None):
+        for title, parts in (("The agent would get", first.given), ("It would not get", first.withheld)):
+            if shown := [(part.label.lower(), part.after) for part in parts if part.after]:
+                output.say()
+                output.say(f"{title}, of #{first.sequence_number}:", "bold")
+                print_fields(shown, indent=2)
+    for each in sides:
+        if each.leak:
+            output.warn(each.leak)
 
 
 @click.command("export")

@@ -1,7 +1,9 @@
 """Decides which column holds which field: for one set of columns, and for a whole file."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from pydantic.alias_generators import to_camel, to_snake
@@ -306,6 +308,21 @@ class FileMapping:
     def _refusal(self, message: str, field: str, line: int | None) -> ImportInvalid:
         message += f" The columns are {names.listed(self._columns)}."
         return self._reading.refusal(message, None if self._reading.tabular else line, to_camel(field))
+
+    @contextmanager
+    def named_in_refusals(self) -> Iterator[None]:
+        """Give a refusal the columns seen so far, whole, so that its reader can offer them to choose from."""
+        try:
+            yield
+        except ImportInvalid as refusal:
+            seen = islice(self._columns or self._reading.report.columns, MAX_COLUMNS)
+            # A refusal has to be sent as UTF-8, and no option could name half a character.
+            refusal.columns = [
+                name
+                for name in seen
+                if len(name) <= names.MAX_NAME_LENGTH and name.encode(errors="ignore").decode() == name
+            ]
+            raise
 
     def fill_report(self) -> None:
         report = self._reading.report

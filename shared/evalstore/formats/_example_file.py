@@ -112,14 +112,15 @@ class ExampleFile:
         reading = self._reading = Reading(self._reading.options, self._reading.limits)
         self._named_files, self._unattached, self._file_count = [], {}, 0
         mapping = FileMapping(reading)
-        try:
-            yield from self._rows(reading, mapping)
-            if reading.problems:
-                raise reading.failure()
-        except ImportInvalid:
-            mapping.check_prompt()
-            raise
-        mapping.check()
+        with mapping.named_in_refusals():
+            try:
+                yield from self._rows(reading, mapping)
+                if reading.problems:
+                    raise reading.failure()
+            except ImportInvalid:
+                mapping.check_prompt()
+                raise
+            mapping.check()
         mapping.fill_report()
         mapping.warn_of_no_reference()
         if self._unattached:

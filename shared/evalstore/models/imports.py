@@ -11,7 +11,7 @@ from evalstore.models.artifacts import ArtifactRole
 from evalstore.models.base import InProject, Model, NonBlank, Request, VersionedWrite
 from evalstore.models.datasets import DatasetRequest, Description
 from evalstore.models.examples import Example
-from evalstore.models.history import Change
+from evalstore.models.history import Change, ChangeKind
 from evalstore.models.schemas import SchemaReport, WithSchema
 from evalstore.models.selection import Selection, TextList
 
@@ -103,6 +103,8 @@ class ReadOptions(Request):
 
 
 class ImportOptions(ReadOptions, VersionedWrite):
+    """How to carry out an import."""
+
     dry_run: bool = False
     """Report what would happen, with a preview, and change nothing."""
     force: bool = False
@@ -139,6 +141,7 @@ class ApplyDataset(WithSchema, ImportOptions, InProject):
     """The schema is left as it is unless given."""
 
     name: NonBlank
+    """The dataset. It is created if there is none."""
     description: Description | None = None
     """Left as it is unless given. Empty clears it."""
     manifest: str | None = None
@@ -149,6 +152,29 @@ class ApplyDataset(WithSchema, ImportOptions, InProject):
     def _parse_schema(cls, given: object) -> object:
         """A query string or a form has it as JSON text."""
         return exact_json.loads(given or "{}") if isinstance(given, str) else given
+
+
+class PreviewedPart(Model):
+    """A message, an answer or another part of an example, as text for a person. A long one is cut short."""
+
+    label: str
+    before: str | None
+    """Null if the import adds it."""
+    after: str | None
+    """Null if the import removes it."""
+
+
+class Sides(Model):
+    """An example that an import would add, change or remove, divided as a run divides it."""
+
+    change: ChangeKind
+    sequence_number: int
+    given: list[PreviewedPart]
+    """What the agent under test gets, as the messages of a chat."""
+    withheld: list[PreviewedPart]
+    """The references, and all else that it never gets."""
+    leak: str | None = None
+    """What `check` would say, if one of the references is in what the agent gets."""
 
 
 class ImportResult(Model):
@@ -175,12 +201,15 @@ class ImportResult(Model):
     """In a dry run, the file's first examples."""
     changes: list[Change] | None = Field(None, exclude_if=lambda changes: changes is None)
     """In a dry run, the first changes that it would make."""
+    sides: list[Sides] | None = Field(None, exclude_if=lambda sides: sides is None)
+    """In a dry run, up to ten of those changes of each kind, with what the agent would get beside what is withheld."""
     schema_report: SchemaReport | None = Field(None, exclude_if=lambda report: report is None)
     """If an apply changed the schema, the examples that it left as they were and that break it."""
 
 
 class ExportExamples(Selection, DatasetRequest):
     format: ExportFormat = "csv"
+    """Only a `bundle` holds the examples' files."""
     layout: ExportLayout | None = None
     """Arrange the rows as another tool reads them."""
     fields: TextList = Field(default_factory=list)

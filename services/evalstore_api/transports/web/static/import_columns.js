@@ -1,39 +1,91 @@
-// The import dialog's choice of a column for each field.
-import { $, $$ } from "./dom.js";
+// The import dialog's choice of columns for each field. Several columns for one field are joined.
+import { $, $$, element, on } from "./dom.js";
 
 const AUTOMATIC = "automatic";
 const COLUMN = "column:";
-export const OTHER = "other";
-const FIELDS = { promptField: "prompt", expectedField: "expectedResponse", keyField: "key" };
+const NESTED = "nested";
+const DROPPED = "dropped";
+const LONGEST_LABEL = 90;
+let columns = [];
+
+/** The name on one line, with both of its ends if it is long. */
+function labelOf(name) {
+  const line = name.replace(/\s+/g, " ");
+  return line.length > LONGEST_LABEL ? `${line.slice(0, LONGEST_LABEL - 30)}…${line.slice(-29)}` : line;
+}
+
+function offer(select, found) {
+  const chosen = select.value || AUTOMATIC;
+  const isJoined = select.parentElement.previousElementSibling;
+  const names = new Set(chosen.startsWith(COLUMN) ? [...columns, chosen.slice(COLUMN.length)] : columns);
+  const automatic = found && chosen === AUTOMATIC ? `${labelOf([found].flat().join(", "))} (automatic)` : "Automatic";
+  select.replaceChildren(
+    new Option(isJoined ? "Choose a column…" : automatic, AUTOMATIC),
+    ...(isJoined ? [new Option("Do not join", DROPPED)] : select.closest("[data-field=prompt]") ? [] : [new Option("None", COLUMN)]),
+    ...[...names].filter(Boolean).map((name) => new Option(labelOf(name), COLUMN + name)),
+    new Option("A nested field…", NESTED),
+  );
+  select.value = chosen;
+}
+
+function addSource(field) {
+  const sources = $(".sources", field);
+  const name = `${field.dataset.title} column${sources.children.length ? ` ${sources.children.length + 1}` : ""}`;
+  const select = Object.assign(element("select"), { ariaLabel: name });
+  const path = Object.assign(element("input"), { ariaLabel: `Path for the ${name.toLowerCase()}`, placeholder: "row.answers.0", hidden: true });
+  sources.append(element("div", "source", select, path));
+  field.hidden = false;
+  offer(select);
+  return select;
+}
+
+const firstSource = (field) => $("select", field) ?? addSource(field);
 
 export function resetColumns(form) {
-  for (const select of $$("[data-column]", form)) select.replaceChildren();
-  for (const path of $$("[data-path]", form)) path.hidden = true;
-  showColumns(form, [], {});
-}
-
-export function showColumns(form, columns, mapping) {
-  for (const select of $$("[data-column]", form)) {
-    const { column } = select.dataset;
-    const chosen = select.value || AUTOMATIC;
-    const found = chosen === AUTOMATIC && mapping[FIELDS[column]];
-    const names = new Set(chosen.startsWith(COLUMN) ? [...columns, chosen.slice(COLUMN.length)] : columns);
-    select.replaceChildren(
-      new Option(found ? `${[found].flat().join(", ")} (automatic)` : "Automatic", AUTOMATIC),
-      ...(column === "promptField" ? [] : [new Option("None", COLUMN)]),
-      ...[...names].filter(Boolean).map((name) => new Option(name, COLUMN + name)),
-      new Option("A nested field…", OTHER),
-    );
-    select.value = chosen;
+  columns = [];
+  for (const field of $$("[data-field]", form)) {
+    $(".sources", field).replaceChildren();
+    field.hidden = true;
+    if ("always" in field.dataset) addSource(field);
   }
 }
 
+/** `mapping` has the column that each field was found in, if the file could be read. */
+export function showColumns(form, names, mapping = {}) {
+  columns = names;
+  for (const field of $$("[data-field]", form)) {
+    const found = field.dataset.field !== "metadata" && mapping[field.dataset.field];
+    if (found) firstSource(field);
+    for (const select of $$("select", field)) offer(select, found);
+    field.dataset.found = [found].flat().length === 1 && columns.includes(found) ? found : "";
+  }
+}
+
+/** The import's `map`. */
 export function chosenColumns(form) {
-  const chosen = {};
-  for (const { value, dataset } of $$("[data-column]", form)) {
-    const path = $(`[data-path="${dataset.column}"]`, form).value;
-    if (value.startsWith(COLUMN)) chosen[dataset.column] = value.slice(COLUMN.length);
-    else if (value === OTHER && path) chosen[dataset.column] = path;
-  }
-  return chosen;
+  const chosenIn = ({ value, nextElementSibling: path }) =>
+    value.startsWith(COLUMN) ? [value.slice(COLUMN.length)] : value === NESTED && path.value ? [path.value] : [];
+  const fields = $$("[data-field]", form).map((field) => [field.dataset.field, $$("select", field).flatMap(chosenIn)]);
+  return Object.fromEntries(fields.filter(([, names]) => names.length).map(([field, names]) => [field, names.length > 1 ? names.filter(Boolean) : names[0]]));
 }
+
+/** Shows what the choice calls for. False if it is not complete until a path is typed. */
+export function settleChoice(select) {
+  const path = select.nextElementSibling;
+  path.hidden = select.value !== NESTED;
+  if (!path.hidden) path.focus();
+  if (select.value === DROPPED) {
+    $("[data-join]", select.closest("[data-field]")).focus();
+    select.parentElement.remove();
+  }
+  return path.hidden;
+}
+
+on("click", "[data-show-field]", (button) => firstSource($(`[data-field=${button.dataset.showField}]`, button.form)).focus());
+
+on("click", "[data-join]", (button) => {
+  const field = button.closest("[data-field]");
+  // The column that was found is the first of those to join.
+  if (firstSource(field).value === AUTOMATIC && field.dataset.found) firstSource(field).value = COLUMN + field.dataset.found;
+  addSource(field).focus();
+});

@@ -6,50 +6,68 @@ const COUNTS = [
   ["created", "to add", "good"],
   ["updated", "to update", "warn"],
   ["deleted", "to delete", "bad"],
+  ["moved", "to move", ""],
   ["unchanged", "unchanged", ""],
   ["skipped", "blank, skipped", ""],
 ];
-const COLUMNS = [["key", "Key"], ["prompt", "Prompt"], ["expectedResponse", "Expected Response"], ["parts", "Also Has"]];
-const OPTIONAL = ["key", "parts"];
-const PARTS = Object.entries({
-  choices: "choice",
-  tools: "tool",
-  followUps: "follow-up",
-  expectedToolCalls: "expected call",
-  referenceContext: "reference passage",
-  assertions: "assertion",
-});
+const CHANGES = { added: ["New", "good"], changed: ["Updated", "warn"], removed: ["Deleted", "bad"] };
 
 export const waiting = (file) => element("p", "loading", `Reading ${file.name}…`);
 
-export function previewOf(result) {
-  const counts = COUNTS.filter(([name]) => result[name]).map(([name, text, tone]) =>
-    element("span", `badge ${tone}`, `${result[name].toLocaleString("en")} ${text}`),
-  );
-  const metadata = [result.mapping.metadata ?? []].flat();
-  const kept = metadata.length ? `Kept as metadata: ${metadata.join(", ")}` : "";
-  const warnings = result.warnings.map((message) => element("p", "notice warn", inOurWords({ message })));
-  const layout = result.layout ? [element("span", "badge", `Layout: ${result.layout}`)] : [];
-  return [element("div", "row", ...counts, ...layout, element("span", "muted one-line spacer", kept)), ...warnings, tableOf(result.preview ?? [])];
+export const changesNothing = ({ created, updated, deleted, moved }) => !(created || updated || deleted || moved);
+
+export function countsOf(result) {
+  const counts = { ...result, unchanged: result.unchanged - result.moved };
+  return COUNTS.filter(([name]) => counts[name]).map(([name, text, tone]) => element("span", `badge ${tone}`, `${counts[name].toLocaleString("en")} ${text}`));
 }
 
-const partsOf = (example) => PARTS.filter(([name]) => example[name]?.length).map(([name, noun]) => counted(example[name].length, noun));
+export function previewOf(result) {
+  const warnings = result.warnings.map((message) => element("p", "notice warn", inOurWords({ message })));
+  if (changesNothing(result)) return [...warnings, element("p", "notice", "The dataset has all of this already, so there is nothing to import.")];
+  const metadata = [result.mapping.metadata ?? []].flat();
+  const total = result.created + result.updated + result.deleted;
+  const facts = [
+    result.sides.length < total && `Showing ${result.sides.length} of ${counted(total, "example")}`,
+    result.layout !== "plain" && `Layout: ${result.layout}`,
+    metadata.length && `Kept as metadata: ${metadata.join(", ")}`,
+  ];
+  return [...warnings, ...(result.sides.length ? [tableOf(result.sides)] : []), element("p", "muted one-line", facts.filter(Boolean).join(" · "))];
+}
 
-function tableOf(previewed) {
-  const examples = previewed.map((example) => ({ ...example, parts: partsOf(example).join(", ") }));
-  const columns = COLUMNS.filter(([field]) => !OPTIONAL.includes(field) || examples.some((example) => example[field]));
-  const head = element("tr", "", ...columns.map(([field, title]) => element("th", field === "key" ? "w-m" : "", title)));
-  const cell = (text) => element("td", "full", element("span", "clamp", (text ?? "").trim().slice(0, 300)));
-  const rows = examples.map((example) => element("tr", "", ...columns.map(([field]) => cell(example[field]))));
-  const table = element("table", "grid", element("thead", "", head), element("tbody", "", ...rows));
-  return Object.assign(element("div", "preview", table), { tabIndex: 0, role: "group", ariaLabel: "The first rows" });
+function tableOf(sides) {
+  const titles = [["Example", "w-s"], ["The agent gets", ""], ["Withheld from it", ""]];
+  const head = element("tr", "", ...titles.map(([title, width]) => element("th", width, title)));
+  const table = element("table", "grid sides", element("thead", "", head), element("tbody", "", ...sides.map(rowOf)));
+  return Object.assign(element("div", "preview", table), { tabIndex: 0, role: "group", ariaLabel: "Preview" });
+}
+
+function rowOf({ change, sequenceNumber, given, withheld, leak }) {
+  const [text, tone] = CHANGES[change];
+  const cell = (title, parts, ...notes) => {
+    const items = parts.flatMap((part) => [element("dt", "", part.label), Object.assign(element("dd", "text", ...textOf(part, change)), { dir: "auto" })]);
+    return element("td", "full", element("p", "side-title", title), items.length ? element("dl", "", ...items) : element("span", "muted", "Nothing"), ...notes);
+  };
+  const warning = leak ? [element("p", "notice bad", leak)] : [];
+  const place = element("td", "", element("span", "count", `${sequenceNumber} `), element("span", `badge ${tone}`, text));
+  return element("tr", "", place, cell("The agent gets", given, ...warning), cell("Withheld from it", withheld));
+}
+
+/** An edit is marked from its first differing word to its last. */
+function textOf({ before, after }, change) {
+  if (change !== "changed" || before === after) return [after ?? before];
+  const [old, fresh] = [before, after].map((text) => text?.match(/\s+|\S+/g) ?? []);
+  let [start, end] = ["", ""];
+  while (old.length && old[0] === fresh[0]) start += (old.shift(), fresh.shift());
+  while (old.length && old.at(-1) === fresh.at(-1)) end = (old.pop(), fresh.pop()) + end;
+  return [start, ...[["del", old], ["ins", fresh]].filter(([, words]) => words.length).map(([tag, words]) => element(tag, "", words.join(""))), end];
 }
 
 export function problemsOf(refusal) {
-  const lines = refusal.details.map(({ line, message }) =>
+  const listed = refusal.details.filter(({ field }) => field !== "mode");
+  const lines = listed.map(({ line, message }) =>
     element("li", "", line ? element("strong", "", `Line ${line.toLocaleString("en")}: `) : "", inOurWords({ message })),
   );
   if (!lines.length) return [inOurWords(refusal)];
-  const summary = refusal.code === "IMPORT_INVALID" ? "The file cannot be imported like this. Nothing was saved." : inOurWords(refusal);
+  const summary = refusal.message.startsWith("The file cannot be imported.") ? "The file cannot be imported like this. Nothing was saved." : inOurWords(refusal);
   return [element("strong", "", summary), Object.assign(element("ul", "", ...lines), { tabIndex: 0 })];
 }

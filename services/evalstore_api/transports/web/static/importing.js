@@ -1,87 +1,112 @@
 // The import dialog. Every change of file or option is tried as a dry run, and only a good one can be saved.
 import { Refusal, request } from "./api.js";
-import { $, $$, counted, on } from "./dom.js";
+import { $, $$, counted, element, on } from "./dom.js";
 import { leave, submitting } from "./feedback.js";
 import { attach } from "./files.js";
-import { OTHER, chosenColumns, resetColumns, showColumns } from "./import_columns.js";
-import { previewOf, problemsOf, waiting } from "./import_preview.js";
+import { chosenColumns, resetColumns, settleChoice, showColumns } from "./import_columns.js";
+import { changesNothing, countsOf, previewOf, problemsOf, waiting } from "./import_preview.js";
 
+const NAME_TAKEN = "A dataset has this name already. Choose another, or import from that dataset's page.";
+const EDITED_EXPORT = "This file is an edited export of the dataset, so the mode is now “Update these examples”.";
 const form = $("[data-import]");
+const control = (name) => form.elements.namedItem(name);
+const nameFor = ({ name }) => name.replace(/(\.[^.]+)?(\.gz)?$/, "") || name;
 let file;
 let trying;
 let previewed;
+let isModeChosen;
 
+/** The same file again, as after a correction on disk, keeps every choice. Another keeps what was typed. */
 function choose(chosen) {
+  if (chosen.name !== file?.name) {
+    const typed = control("name")?.value !== (file && nameFor(file)) && control("name")?.value;
+    const message = control("message").value;
+    form.reset();
+    if (control("name")) control("name").value = typed || nameFor(chosen);
+    control("message").value = message;
+  }
   file = chosen;
-  form.reset();
-  resetColumns(form);
+  // Otherwise choosing the same file again would be no change.
+  $("[type=file]", form).value = "";
+  control("force").checked = false;
   $("[data-filename]", form).textContent = file.name;
   $("[data-options]", form).hidden = false;
-  if (form.elements.name) form.elements.name.value = file.name.replace(/(\.[^.]+)?(\.gz)?$/, "") || file.name;
   preview();
 }
 
-async function send(extra, signal) {
+on("reset", "[data-import]", () => {
+  clearPreview();
+  file = isModeChosen = undefined;
+  resetColumns(form);
+  $("[data-filename]", form).textContent = $("[data-filename]", form).dataset.filename;
+  $("[data-options]", form).hidden = $("[data-force]", form).hidden = true;
+});
+
+async function send(query, signal) {
   const body = new FormData();
+  for (const [name, value] of new FormData(form)) if (value) body.set(name, value);
+  if (Object.keys(chosenColumns(form)).length) body.set("map", JSON.stringify(chosenColumns(form)));
   body.set("file", file);
-  const options = Object.fromEntries([...new FormData(form)].filter(([, value]) => value));
-  return (await request("POST", form.dataset.import, { query: { ...options, ...chosenColumns(form), ...extra }, body, signal })).data;
+  return (await request("POST", form.dataset.import, { query, body, signal })).data;
 }
 
-async function preview() {
+function clearPreview() {
   trying?.abort();
-  const { signal } = (trying = new AbortController());
   previewed = null;
   $("button.primary", form).disabled = true;
-  $(".problem", form).replaceChildren();
-  $("[data-force]", form).hidden = !form.elements.force.checked;
-  $("[data-preview]", form).replaceChildren(waiting(file));
+  for (const place of $$(".problem, [data-preview], [data-counts]", form)) place.replaceChildren();
+}
+
+async function preview(note) {
+  clearPreview();
+  const { signal } = (trying = new AbortController());
+  $("[data-force]", form).hidden = !control("force").checked;
+  $("[data-preview]", form).append(waiting(file));
+  if (control("mode")) $("#mode-hint").textContent = control("mode").selectedOptions[0].dataset.hint;
   try {
     const result = await send({ dryRun: true }, signal);
     if (signal.aborted) return;
     showColumns(form, result.columns, result.mapping);
-    $("[data-preview]", form).replaceChildren(...previewOf(result));
-    if (form.elements.name && !result.datasetCreated) throw new Refusal({ code: "NAME_TAKEN", message: "A dataset has this name already. Choose another, or import from that dataset's page." });
+    if (control("name") && !result.datasetCreated) throw new Refusal({ code: "NAME_TAKEN", message: NAME_TAKEN });
+    $("[data-preview]", form).replaceChildren(...(note ? [element("p", "notice", note)] : []), ...previewOf(result));
+    $("[data-counts]", form).append(...countsOf(result));
     previewed = result;
-    $("button.primary", form).disabled = false;
+    $("button.primary", form).disabled = changesNothing(result);
   } catch (refusal) {
     if (signal.aborted) return;
-    if (refusal.code === "IMPORT_INVALID") await offerColumns(signal);
-    if (signal.aborted) return;
-    $("[data-preview]", form).replaceChildren();
-    $(".problem", form).replaceChildren(...problemsOf(refusal));
-    if (refusal.code === "UNSAFE_IMPORT" && refusal.message.includes("force=true")) $("[data-force]", form).hidden = false;
-    if (/charset|header=|sheet|escape=/.test(refusal.message)) $("[data-more]", form).open = true;
+    if (!(refusal instanceof Refusal)) throw refusal;
+    showRefusal(refusal);
   }
 }
 
-/** A refusal need not list the file's columns, but one for a column that does not exist always does. */
-async function offerColumns(signal) {
-  const { message = "" } = await send({ dryRun: true, promptField: "\u2400" }, signal).catch((refusal) => refusal);
-  const quoted = message.split("The columns are ")[1]?.matchAll(/'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"/g) ?? [];
-  const columns = [...quoted].map((match) => (match[1] ?? match[2]).replace(/\\(['"\\])/g, "$1"));
-  if (!signal.aborted) showColumns(form, [...new Set(columns)], {});
+function showRefusal(refusal) {
+  if (control("mode")?.value === "append" && !isModeChosen && refusal.details.some(({ field }) => field === "mode")) {
+    control("mode").value = "update";
+    return preview(EDITED_EXPORT);
+  }
+  if (refusal.columns.length) showColumns(form, refusal.columns);
+  $("[data-preview]", form).replaceChildren();
+  if (control("name") && refusal.code === "UNSAFE_IMPORT") return $(".problem", form).append(NAME_TAKEN);
+  $(".problem", form).append(...problemsOf(refusal));
+  if (refusal.code === "UNSAFE_IMPORT" && refusal.message.includes("force=true")) $("[data-force]", form).hidden = false;
+  if (/charset|header=|sheet|escape=|layout=|choiceAnswer/.test(refusal.message)) $("[data-more]", form).open = true;
 }
 
-on("change", "[data-import] :is(input, select)", (control) => {
-  if (control.type === "file") return control.files[0] && choose(control.files[0]);
+on("change", "[data-import] :is(input, select)", (changed) => {
+  if (changed.type === "file") return changed.files[0] && choose(changed.files[0]);
+  // These are checked on saving. A preview now would take the button away from under the click that ended the edit.
+  if (changed.name === "message" || (changed.name === "name" && previewed)) return;
   // A changed option may be unsafe in a new way, which the user has not agreed to.
-  if (control.name !== "force") form.elements.force.checked = false;
-  if (control.dataset.column) {
-    const path = $(`[data-path="${control.dataset.column}"]`, form);
-    path.hidden = control.value !== OTHER;
-    if (!path.hidden) return path.focus();
-  }
-  // The name is checked on saving. A preview now would take the button away from under the click that ended the edit.
-  if (control.name !== "name" || !previewed) preview();
+  if (changed.name !== "force") control("force").checked = false;
+  isModeChosen ||= changed.name === "mode";
+  if ("changesColumns" in changed.dataset) resetColumns(form);
+  if (!changed.matches(".source select") || settleChoice(changed)) preview();
 });
 
 on("submit", "[data-import]", () =>
   submitting(form, async () => {
-    const name = form.elements.name?.value;
-    if (name && (await request("GET", "/datasets", { query: { name } })).data.length) {
-      throw new Refusal({ message: "A dataset has this name already. Choose another." });
-    }
+    const name = control("name")?.value;
+    if (name && (await request("GET", "/datasets", { query: { name } })).data.length) throw new Refusal({ message: NAME_TAKEN });
     const { datasetId, created, updated, deleted } = await send({ ifVersion: name ? 0 : previewed.version }).catch((refusal) => {
       if (refusal.code !== "VERSION_CONFLICT") throw refusal;
       preview();
