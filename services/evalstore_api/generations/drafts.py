@@ -1,16 +1,17 @@
 """Drafts wait, with their files, until their generation saves or drops them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from operator import itemgetter
 from uuid import UUID
 
-from evalstore.errors import Invalid, Unavailable
+from evalstore.errors import Invalid, Problem, Unavailable
 from evalstore.models.artifacts import ArtifactRole
 from evalstore.models.examples import ExampleContent
 from evalstore.models.generations import AcceptedDraft, Draft
 from evalstore_api.core.database import Connection
 from evalstore_api.core.ids import new_id
 from evalstore_api.core.operation import Call
-from evalstore_api.core.validation import as_invalid
+from evalstore_api.core.validation import as_invalid, summary_of
 from evalstore_api.datasets.queries import pending_objects
 from evalstore_api.datasets.queries.datasets import Dataset
 from evalstore_api.datasets.queries.files import AdmittedFile
@@ -69,25 +70,71 @@ async def described(generation_id: UUID, connection: Connection, ids: Sequence[U
     return [found[draft_id].describe() for draft_id in ids]
 
 
-def chosen(waiting: Sequence[StoredDraft], accepted: Sequence[AcceptedDraft]) -> list[StoredDraft]:
-    """The drafts that a person accepted, with their edits."""
+async def chosen(
+    tx: Connection,
+    dataset: Dataset | None,
+    waiting: Sequence[StoredDraft],
+    accepted: Sequence[AcceptedDraft],
+) -> list[StoredDraft]:
+    """The drafts that a person accepted, with their edits.
+
+    If any edit cannot be saved, all are refused with a problem for each, so that they still wait and none is lost.
+    """
     unused = {draft.id: draft for draft in waiting}
     ids_by_prompt = {draft.content.prompt: draft.id for draft in waiting}
-    kept = []
-    for edit in accepted:
+    kept: dict[int, StoredDraft] = {}
+    edited: list[int] = []
+    faults: list[tuple[int, Problem]] = []
+    for place, edit in enumerate(accepted):
         draft_id = edit.id or ids_by_prompt.get(edit.prompt or "")
         if draft_id and draft_id not in unused:
             raise Invalid(f"{draft_id} is not a draft of this generation, or is accepted twice.")
         draft = unused.pop(draft_id) if draft_id else None
         if draft is None and (edit.input_artifact or edit.expected_artifact):
             raise Invalid("An edited draft with files needs its id.")
-        with as_invalid(AcceptedDraft):
-            content = edit.applied_to(draft.content if draft else ExampleContent(prompt=""))
-        left_out = {role for role, f in _FILE_FIELDS.items() if f in edit.model_fields_set and not getattr(edit, f)}
-        files = [file for file in draft.files if file.role not in left_out] if draft else []
-        passage = draft.passage if draft else None
-        kept.append(StoredDraft(new_id(), repeats.fingerprint_of(content.prompt), content, files, passage))
-    return kept
+        try:
+            kept[place] = _with_edit(draft, edit)
+        except Invalid as error:
+            faults += [(place, problem) for problem in error.problems]
+        else:
+            edited += [place] * (draft is None or kept[place].content != draft.content)
+    if faults := faults + await _repeating(tx, dataset, kept, edited):
+        raise _refusal(faults)
+    return list(kept.values())
+
+
+def _with_edit(draft: StoredDraft | None, edit: AcceptedDraft) -> StoredDraft:
+    with as_invalid(AcceptedDraft):
+        content = edit.applied_to(draft.content if draft else ExampleContent(prompt=""))
+    left_out = {role for role, f in _FILE_FIELDS.items() if f in edit.model_fields_set and not getattr(edit, f)}
+    files = [file for file in draft.files if file.role not in left_out] if draft else []
+    return StoredDraft(
+        new_id(), repeats.fingerprint_of(content.prompt), content, files, draft.passage if draft else None
+    )
+
+
+async def _repeating(
+    tx: Connection, dataset: Dataset | None, kept: Mapping[int, StoredDraft], edited: Sequence[int]
+) -> list[tuple[int, Problem]]:
+    """Of two drafts with one prompt, the fault is that of the edited one, or else of the later."""
+    fingerprints = [kept[place].fingerprint for place in edited]
+    known = await repeats.already_in(tx, dataset.id, fingerprints) if dataset and edited else set()
+    seen = {kept[place].fingerprint for place in kept.keys() - edited}
+    faults = []
+    for place, fingerprint in zip(edited, fingerprints, strict=True):
+        if fingerprint in known or fingerprint in seen:
+            other = "an example of the dataset" if fingerprint in known else "another draft"
+            faults.append((place, Problem(f"is the same as that of {other}", "prompt")))
+        seen.add(fingerprint)
+    return faults
+
+
+def _refusal(faults: Sequence[tuple[int, Problem]]) -> Invalid:
+    problems = [
+        Problem(problem.message, ".".join(filter(None, ("examples", str(place), problem.field))))
+        for place, problem in sorted(faults, key=itemgetter(0))
+    ]
+    return Invalid(f"No draft was saved, and they all still wait. {summary_of(problems)}.", problems)
 
 
 async def with_free_keys(

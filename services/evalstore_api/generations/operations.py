@@ -1,4 +1,4 @@
-"""Starting, reading and cancelling generations, and reviewing their drafts."""
+"""Starting, reading, cancelling and dismissing generations, and reviewing their drafts."""
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
@@ -43,6 +43,15 @@ from evalstore_api.generations.documents import Document
 from evalstore_api.generations.progress import locked_job
 from evalstore_api.generations.queries import generations as queries
 from evalstore_api.generations.queries.generations import GenerationState, StoredDraft
+
+_NOT_IN_REVIEW = {
+    GenerationStatus.QUEUED: "The generation has not begun",
+    GenerationStatus.RUNNING: "The generation is still drafting",
+    GenerationStatus.SUCCEEDED: "The generation's examples have been saved already",
+    GenerationStatus.PARTIAL: "The generation's examples have been saved already",
+    GenerationStatus.FAILED: "The generation failed",
+    GenerationStatus.CANCELLED: "The generation was cancelled",
+}
 
 
 async def _replay_start(call: Call, request: GenerateDataset, record: str) -> Generation:
@@ -89,6 +98,8 @@ async def start_generation(call: Call, request: GenerateExamples) -> Generation:
             if request.name:
                 await datasets.claim_name(tx, call.project, request.name)
         job = await _new_job(call, tx, request)
+        if request.retry_of:
+            await queries.dismiss(tx, call.project, request.retry_of)
         job.checked_version = dataset.version if dataset else 0
         await _store_inputs(tx, job, documents)
         await progress.advance(call, tx, job, dataset)
@@ -102,7 +113,9 @@ async def list_generations(call: Call, request: ListGenerations) -> Page[Generat
     """List generations, latest first."""
     window = window_of(request, UUID)
     async with call.connection() as connection:
-        jobs, count = await queries.page(connection, call.project, request.dataset_id, window)
+        jobs, count = await queries.page(
+            connection, call.project, request.dataset_id, window, only_pending=request.pending
+        )
     return window.page([job.describe() for job in jobs], count, lambda generation: generation.id)
 
 
@@ -148,15 +161,24 @@ async def cancel_generation(call: Call, request: GenerationRequest) -> Generatio
     return job.describe()
 
 
+@operation("generations.dismiss", "POST /generations/{generation_id}/dismiss", role=Role.EDITOR)
+async def dismiss_generation(call: Call, request: GenerationRequest) -> Generation:
+    """Put aside a generation that fell short, so that it is no longer pending. Any other stays as it is."""
+    async with call.transaction() as tx:
+        generation = (await queries.dismiss(tx, call.project, request.generation_id)).describe()
+        await call.remember(tx, generation)
+    return generation
+
+
 @operation("generations.accept", "POST /generations/{generation_id}/accept", role=Role.EDITOR)
 async def accept_drafts(call: Call, request: AcceptDrafts) -> Generation:
     """Save the drafts of a generation that awaits review, with any edits. An empty list rejects them all."""
     async with locked_job(call, request.generation_id, request.if_version) as (tx, job, dataset):
         if job.status is not GenerationStatus.AWAITING_REVIEW:
-            raise Conflict(f"The generation is {job.status}, so it has no drafts awaiting review.")
+            raise Conflict(f"{_NOT_IN_REVIEW[job.status]}, so it has no drafts to review.")
         accepted = await drafts.with_free_keys(tx, job, dataset, await queries.read_drafts(tx, job.id))
         if request.examples is not None:
-            accepted = drafts.chosen(accepted, request.examples)
+            accepted = await drafts.chosen(tx, dataset, accepted, request.examples)
         if accepted:
             await _save_accepted(call, tx, job, dataset, accepted, request.message)
         else:
@@ -244,7 +266,12 @@ async def _save_accepted(
     new = repeats.new_among(accepted, known)
     if skipped := len(accepted) - len(new):
         job.count_dropped(DropReason.REPEAT, skipped)
-        job.note_fault("GENERATION_NO_PROGRESS", f"{skipped:,} accepted drafts repeat other prompts.")
+        job.note_fault(
+            "GENERATION_NO_PROGRESS",
+            f"The dataset gained the prompts of {skipped:,} of the accepted drafts while they waited.",
+        )
     # Rejecting a draft is no shortfall, but too few drafts to choose from is.
     wanted = len(accepted) + job.requested - job.drafted
     await progress.save(call, tx, job, dataset, new, wanted=wanted, message=message)
+    # Whoever accepts the drafts is told of any shortfall there and then.
+    job.dismissed = job.status.fell_short

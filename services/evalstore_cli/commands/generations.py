@@ -1,4 +1,4 @@
-"""The commands that generate examples and review the drafts."""
+"""The commands that generate examples, list generations and review their drafts."""
 
 import re
 from collections.abc import Sequence
@@ -12,8 +12,8 @@ from evalstore.models.generations import Draft, Generation, GenerationStatus
 from evalstore_cli import output, wording
 from evalstore_cli.examples import content_fields
 from evalstore_cli.exits import Exit
-from evalstore_cli.options import connect, json_option, message_option
-from evalstore_cli.tables import Column, print_fields, print_table
+from evalstore_cli.options import connect, json_option, limit_options, message_option
+from evalstore_cli.tables import Cell, Column, note_the_rest, print_fields, print_table
 
 _MOST_RANGES = 10
 _COLUMNS = [
@@ -22,11 +22,20 @@ _COLUMNS = [
     Column("about", stretch=1, is_optional=True),
     Column("started", "dim", is_optional=True),
 ]
+_LIST_COLUMNS = [
+    Column("generation", "bold"),
+    Column("status"),
+    Column("saved", is_number=True),
+    Column("about", stretch=1, is_optional=True),
+    Column("error", "red", stretch=2, is_optional=True),
+    Column("started", "dim", is_optional=True),
+]
+_DEFAULT_COUNT = 10
 
 
 @click.command("generate")
 @click.argument("dataset", required=False)
-@click.option("-n", "--count", type=click.IntRange(1), metavar="N", default=10, help="How many. By default, 10.")
+@click.option("-n", "--count", type=click.IntRange(1), metavar="N", help="How many. By default, 10.")
 @click.option("--target", metavar="AGENT", help="The registered agent that the examples are to test.")
 @click.option("--focus", help="What the examples should be about. It may stand in for a target.")
 @click.option(
@@ -40,27 +49,41 @@ _COLUMNS = [
 @click.option("--like", metavar="RUN", help="Draft new cases in the manner of those that this run failed.")
 @click.option("--evaluator", metavar="NAME", help="With --like, count only the failures of this evaluator.")
 @click.option("--review", is_flag=True, help="Save only the drafts that you accept.")
+@click.option(
+    "--again", metavar="GENERATION", help="Repeat this one, for what it missed. Other options override its own."
+)
 @json_option
 def generate_command(
     dataset: str | None,
-    count: int,
+    count: int | None,
     target: str | None,
     focus: str | None,
     sources: tuple[str, ...],
     like: str | None,
     evaluator: str | None,
     review: bool,
+    again: str | None,
     as_json: bool,
 ) -> None:
     """Have the orchestrator agent draft examples for DATASET. Ctrl-C cancels.
 
     The dataset is created if there is none. Without DATASET, the orchestrator names a new one.
     """
-    if not (target or focus or sources or like):
+    if not (target or focus or sources or like or again):
         raise click.UsageError("Give at least one of --target AGENT, --focus TEXT, --source FILE and --like RUN.")
     if evaluator and not like:
         raise click.UsageError("--evaluator needs --like RUN.")
     client = connect()
+    if again:
+        earlier = client.get_generation(again)
+        if earlier.sources and not sources:
+            names = ", ".join(source.filename for source in earlier.sources)
+            raise click.UsageError(f"Documents are not kept. Give them again with --source: {names}.")
+        dataset = dataset or (str(earlier.dataset_id) if earlier.dataset_id else earlier.name)
+        count, review = count or earlier.count_to_retry, review or earlier.review
+        target, focus = target or earlier.target_agent, focus or earlier.focus
+        if earlier.like and not like:
+            like, evaluator = str(earlier.like.run_id), earlier.like.evaluator
     existing: DatasetRef | None = None
     if dataset is not None:
         existing = dataset if as_uuid(dataset) else client.find_dataset(dataset)
@@ -68,12 +91,13 @@ def generate_command(
     job = client.generate(
         existing,
         name=name,
-        count=count,
+        count=count or _DEFAULT_COUNT,
         target_agent=target,
         focus=focus,
         sources=sources,
         like={"run_id": like, "evaluator": evaluator} if like else None,
         review=review,
+        retry_of=again,
     )
     try:
         generation = _follow(client, job)
@@ -87,6 +111,37 @@ def generate_command(
     _print_outcome(client, generation, as_json)
     if was_cancelled_elsewhere:
         raise SystemExit(Exit.FAILED)
+
+
+@click.command("generations")
+@click.argument("dataset", required=False)
+@click.option("--pending", is_flag=True, help="Only those that are drafting, await review, or fell short.")
+@click.option("--dismiss", metavar="GENERATION", help="Put this one's failure aside, so that it is no longer pending.")
+@limit_options(on_terminal=20)
+@json_option
+def generations_command(
+    dataset: str | None, pending: bool, dismiss: str | None, limit: int | None, as_json: bool
+) -> None:
+    """List the generations of DATASET, or all of them, latest first. `generate --again` tries one again."""
+    client = connect()
+    if dismiss:
+        job = client.dismiss_generation(dismiss)
+        said = "Dismissed the generation." if job.dismissed else "The generation has no failure to dismiss."
+        output.print_json(job) if as_json else output.say(said)
+        return
+    jobs = client.list_generations(dataset, pending=pending, limit=limit)
+    if as_json:
+        output.print_json(jobs)
+    elif not jobs.total:
+        output.note("No generation is pending." if pending else "There are no generations.")
+    else:
+        print_table(_LIST_COLUMNS, map(_row, jobs))
+        note_the_rest(jobs, "generation")
+
+
+def _row(job: Generation) -> tuple[Cell, ...]:
+    saved = f"{job.created:,} of {job.requested:,}"
+    return str(job.id), job.status, saved, _subject(job), job.error.message if job.error else None, job.created_at
 
 
 @click.command("review")
@@ -122,7 +177,7 @@ def review_command(
 
 
 def _list_waiting(client: Client, as_json: bool) -> None:
-    waiting = [job for job in client.list_generations() if job.status is GenerationStatus.AWAITING_REVIEW]
+    waiting = [job for job in client.list_generations(pending=True) if job.status is GenerationStatus.AWAITING_REVIEW]
     if as_json:
         output.print_json(waiting)
     elif not waiting:

@@ -28,12 +28,14 @@ class GenerationMethods(DatasetMethods):
         like: Ref | Like | Mapping[str, Any] | None = None,
         name: str | None = None,
         review: bool = False,
+        retry_of: Ref | None = None,
         if_version: int | None = None,
     ) -> "AsyncGenerationJob":
         """Have the orchestrator draft examples for `dataset`, or else for a new dataset called `name`.
 
         Each of `sources` is the path of a document to draft from, or `{"filename": ..., "content": text or bytes}`.
         `like` is a run, for new cases in the manner of those that it failed, or `{"run_id": ..., "evaluator": ...}`.
+        `retry_of` is an earlier generation that fell short, which is then dismissed.
         """
         fields: dict[str, Any] = {"num_examples": count, "target_agent": target_agent, "focus": focus}
         fields |= {"name": name, "review": review}
@@ -41,6 +43,8 @@ class GenerationMethods(DatasetMethods):
             fields["sources"] = await self._session.transport.offload(lambda: list(map(_source, listed)))
         if like is not None:
             fields["like"] = like if isinstance(like, Like | Mapping) else {"run_id": id_of(like)}
+        if retry_of is not None:
+            fields["retry_of"] = id_of(retry_of)
         if if_version is not None:
             fields["if_version"] = if_version
         if dataset is None:
@@ -51,10 +55,11 @@ class GenerationMethods(DatasetMethods):
         return AsyncGenerationJob(self, started.id)
 
     async def list_generations(
-        self, dataset: DatasetRef | None = None, *, limit: int | None = None
+        self, dataset: DatasetRef | None = None, *, pending: bool = False, limit: int | None = None
     ) -> Listing[Generation]:
-        """Generations, latest first."""
-        call = HttpCall("GET /generations") if dataset is None else await self._about(dataset, "GET /generations")
+        """Generations, latest first. A pending one is drafting, awaits review, or fell short and is not dismissed."""
+        dataset_id = None if dataset is None else await self._dataset_id(dataset)
+        call = HttpCall("GET /generations", {"dataset_id": dataset_id, "pending": pending})
         return await self._session.listing(Generation, call, limit)
 
     async def get_generation(self, generation: Ref) -> Generation:
@@ -83,6 +88,10 @@ class GenerationMethods(DatasetMethods):
     async def cancel_generation(self, generation: Ref) -> Generation:
         """Stop a generation and drop its drafts. One that has already ended stays as it is."""
         return await self._session.one(Generation, _call("POST /generations/{generation_id}/cancel", generation))
+
+    async def dismiss_generation(self, generation: Ref) -> Generation:
+        """Put aside a generation that fell short, so that it is no longer pending."""
+        return await self._session.one(Generation, _call("POST /generations/{generation_id}/dismiss", generation))
 
     async def list_drafts(self, generation: Ref, *, limit: int | None = None) -> Listing[Draft]:
         """The drafts that are waiting."""

@@ -38,6 +38,10 @@ class GenerationStatus(StrEnum):
     def has_ended(self) -> bool:
         return not self.is_drafting and self is not GenerationStatus.AWAITING_REVIEW
 
+    @property
+    def fell_short(self) -> bool:
+        return self in (GenerationStatus.PARTIAL, GenerationStatus.FAILED)
+
 
 class JobError(Model):
     code: str
@@ -106,6 +110,10 @@ class Generation(Model):
     status: GenerationStatus
     dataset_id: UUID | None
     """For a new dataset, null until its examples are saved."""
+    name: str | None = None
+    """For a new dataset, the name that was asked for or proposed."""
+    version: int | None = None
+    """The version of the dataset that saved its examples."""
     target_agent: str | None
     focus: str | None
     sources: list[SourceReport] = Field(default_factory=list)
@@ -122,8 +130,16 @@ class Generation(Model):
     """What could not be used as it was, in the sources and in the orchestrator's replies."""
     error: JobError | None
     """Why there are fewer examples than requested."""
+    dismissed: bool = False
+    """True once a person has put its failure aside, or has tried it again."""
+    created_by: str | None = None
     created_at: datetime
     finished_at: datetime | None
+
+    @property
+    def count_to_retry(self) -> int:
+        """How many examples to ask for when trying again: those that are missing, or else as many as before."""
+        return self.requested - self.created if self.status.fell_short else self.requested
 
 
 class DraftFile(Model):
@@ -145,6 +161,7 @@ class GenerationOptions(Request):
     target_agent: NonBlank | None = None
     """The registered agent that the examples are to test."""
     num_examples: int = Field(ge=1)
+    """How many examples to draft."""
     focus: NonBlank | None = Field(None, max_length=20_000)
     """What the examples should be about. It may stand in for a target."""
     sources: list[SourceDocument] = Field(default_factory=list, max_length=MOST_SOURCES)
@@ -153,6 +170,8 @@ class GenerationOptions(Request):
     """Draft new cases in the manner of the examples that a run failed."""
     review: bool = False
     """Hold the drafts until a person accepts them."""
+    retry_of: UUID | None = None
+    """An earlier generation that this one tries again. That one is dismissed."""
     wait: bool = False
     """Answer once drafting has ended."""
 
@@ -190,6 +209,9 @@ class GetGeneration(GenerationRequest):
 
 class ListGenerations(PageRequest, InProject):
     dataset_id: UUID | None = None
+    """Only those for this dataset."""
+    pending: bool = False
+    """Only those that are drafting, await review, or fell short and have not been dismissed."""
 
 
 class ListDrafts(PageRequest, GenerationRequest):

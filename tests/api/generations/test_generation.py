@@ -357,10 +357,12 @@ async def test_an_agent_cannot_make_itself_the_orchestrator(stack, api):
         assert data(await api.post("/datasets/generate", **request))["created"] == 1
 
 
-async def test_drafts_edited_into_one_prompt_are_saved_once(api, dataset, orchestrator):
+async def test_an_edit_into_a_repeat_is_refused_and_a_prompt_added_meanwhile_is_kept_once(api, dataset, orchestrator):
     await orchestrator(drafting())
     path = f"/generations/{(await generate(api, 2, dataset, review=True))['id']}"
     edited = [draft | {"prompt": "The same"} for draft in await api.everything(f"{path}/drafts")]
 
-    accepted = data(await api.post(f"{path}/accept", json={"examples": edited}))
+    assert "another draft" in error(await api.post(f"{path}/accept", json={"examples": edited}), 422)
+    await api.add(dataset, "Question 1?")
+    accepted = data(await api.post(f"{path}/accept"))
     assert (accepted["status"], accepted["created"]) == ("partial", 1)

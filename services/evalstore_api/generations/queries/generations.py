@@ -77,6 +77,8 @@ class GenerationState:
     finished_at: datetime | None = None
     drafted: int = 0
     created: int = 0
+    version: int | None = None
+    dismissed: bool = False
     file_bytes: int = 0
     batches_sent: int = 0
     fruitless_batches: int = 0
@@ -189,6 +191,24 @@ async def mark_running(connection: Connection, generation_id: UUID) -> None:
     )
 
 
+async def dismiss(tx: Connection, project: str, generation_id: UUID) -> GenerationState:
+    """One that has not ended has no failure to put aside yet, and stays as it is."""
+    row = await tx.fetchrow(
+        """
+        update generations set dismissed = status in ('failed', 'partial') where id = $1 and project = $2
+        returning *
+        """,
+        generation_id,
+        project,
+    )
+    return _found(row, generation_id)
+
+
+async def dismiss_all(tx: Connection, dataset_id: UUID) -> None:
+    query = "update generations set dismissed = true where dataset_id = $1 and status in ('failed', 'partial')"
+    await tx.execute(query, dataset_id)
+
+
 async def overdue(connection: Connection) -> list[UUID]:
     rows = await connection.fetch(
         "select id from generations where status in ('queued', 'running') and deadline <= now() limit 100"
@@ -197,9 +217,11 @@ async def overdue(connection: Connection) -> list[UUID]:
 
 
 async def page(
-    connection: Connection, project: str, dataset_id: UUID | None, window: Window[UUID]
+    connection: Connection, project: str, dataset_id: UUID | None, window: Window[UUID], *, only_pending: bool
 ) -> tuple[list[GenerationState], int]:
     matching = f"{'dataset_id = $1' if dataset_id else '$1::uuid is null'} and project = $2"
+    if only_pending:
+        matching += " and (finished_at is null or status in ('failed', 'partial') and not dismissed)"
     count = await connection.fetchval(f"select count(*) from generations where {matching}", dataset_id, project)
     rows = await connection.fetch(
         f"select * from generations where {matching} and id < $3 order by id desc offset $4 limit $5",

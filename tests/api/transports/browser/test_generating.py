@@ -2,16 +2,9 @@ import asyncio
 
 from playwright.async_api import expect
 
-from tests.api.transports.browser.steps import (
-    button,
-    choice,
-    dialog,
-    field,
-    link,
-    rows,
-)
-from tests.support.api_client import unique
-from tests.support.generations import handbook, pdf_of, quoting
+from tests.api.transports.browser.steps import button, choice, dialog, faults_of, field, link, rows, shows, visit
+from tests.support.api_client import data, unique
+from tests.support.generations import generate, handbook, pdf_of, quoting
 from tests.support.runs import adding, run_to_end, sums
 from tests.support.scripted_agents import drafting
 
@@ -88,3 +81,69 @@ async def test_generate_with_ai_drafts_a_dataset_and_then_adds_to_it(page, api, 
     await expect(outcome.get_by_role("link")).to_have_text(["See the changes", "Dismiss"])
     await link(outcome, "Dismiss").click()
     await expect(outcome).to_have_count(0)
+
+
+async def test_a_review_keeps_its_edits_until_every_draft_can_be_saved(page, api, agents):
+    page.refusals = [409, 422]
+    page.on("dialog", lambda leaving: leaving.accept())
+    await agents(drafting(), name="Orchestrator")
+    dataset = await api.dataset("Asked already?")
+    generation = await generate(api, 3, dataset, review=True)
+    edits = {1: "asked  ALREADY", 2: "", 3: "Edited?"}
+
+    await visit(page, dataset, f"?generation={generation['id']}")
+    for number, text in edits.items():
+        await field(page, f"Prompt of draft {number}").fill(text)
+    await button(page, "Accept 3 drafts").click()
+    await shows(page, "[data-review]", "Correct or untick drafts 1 and 2")
+    await expect(page.locator(".fault:visible")).to_have_text(
+        ["Prompt is the same as that of an example of the dataset.", "Prompt must not be missing or blank."]
+    )
+    await expect(field(page, "Prompt of draft 1")).to_be_focused()
+    await page.keyboard.insert_text(" or not?")
+    await page.get_by_label("Keep draft 2").uncheck()
+    await page.goto("/generations")
+    await page.go_back()
+    await button(page, "Accept 2 drafts").click()
+    await expect(rows(page)).to_contain_text(["Asked already?", "or not?", "Edited?"])
+
+    await api.add(dataset, "A later one")
+    await page.reload()
+    await link(page, "See the changes").click()
+    await expect(page.locator(".changes > li")).to_contain_text(["or not?", "Edited?"])
+
+
+async def test_a_generation_that_fails_unwatched_is_reported_and_tried_again(page, api, agents, dataset):
+    draft, may_fail, is_mended = drafting(), asyncio.Event(), False
+
+    async def failing_at_first(request):
+        await may_fail.wait()
+        return await draft(request) if is_mended else "No examples today."
+
+    await agents(failing_at_first, name="Orchestrator")
+    focus = unique("<img src=x> refunds")
+    failed = await generate(api, 3, dataset, wait=False, focus=focus)
+    notice = page.locator("#unfinished .notice").filter(has_text=focus)
+
+    await page.goto("/datasets")
+    await expect(notice).to_contain_text("Drafting 3 examples")
+    may_fail.set()
+    await expect(notice).to_contain_text("A generation failed")
+    assert await faults_of(page, {"/generations": None}) == []
+    is_mended = True
+    await link(rows(page).filter(has_text=focus).filter(has_text=dataset["name"]), "Try again").click()
+    await expect(field(page, "Focus")).to_have_value(focus)
+    await shows(page, "main", "Nothing was saved")
+    await button(page, "Generate").click()
+    await expect(rows(page)).to_have_count(3)
+    assert data(await api.get(f"/generations/{failed['id']}"))["dismissed"]
+
+    is_mended = False
+    await generate(api, 1, dataset, focus=focus)
+    await visit(page, dataset)
+    await button(notice, "Dismiss").click()
+    await expect(notice).to_have_count(0)
+    await visit(page, dataset, "/generations")
+    await expect(rows(page).locator(".badge")).to_have_text(["Failed", "Succeeded", "Failed"])
+    await link(page, "Pending").click()
+    await expect(page.locator("main")).to_contain_text("Nothing is pending")
