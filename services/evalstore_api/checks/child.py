@@ -19,7 +19,9 @@ def check_cases(parent: Parent) -> int:
     from evalstore.checks import _checker as checker  # The API itself has no use for numpy.
 
     found = checker.check(_cases(parent), _cases(parent))
-    encoded = sorted(((checker.in_order(each), each.model_dump_json().encode()) for each in found), key=itemgetter(0))
+    encoded = sorted(
+        ((checker.in_order(each), (each.kind, each.model_dump_json().encode())) for each in found), key=itemgetter(0)
+    )
     for start in range(0, len(encoded), _BATCH_FINDINGS):
         parent.send([finding for _, finding in encoded[start : start + _BATCH_FINDINGS]])
     return len(encoded)

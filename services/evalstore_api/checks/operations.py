@@ -74,10 +74,11 @@ async def check_dataset(call: Call, request: CheckDataset) -> Encoded[Page[Findi
         raise Invalid("against names the very version being checked. Name another dataset, or add againstVersion.")
 
     # Only a purge changes a version, and that lowers its count of examples.
-    report = report_of((request_digest, *subjects))
+    report = report_of((_digest_of(request, "kind"), *subjects))
     await report.complete(call, Reader(snapshot, request), other and Reader(other, Selection()))
-    listed = list(map(msgspec.Raw, report.read(window.offset, window.size)))
-    meta = _meta(window, len(listed), _Cursor(request_digest, snapshot.version, other and other.version, len(report)))
+    places = report.places_of(request.kind)
+    listed = list(map(msgspec.Raw, report.read(places[window.offset : window.offset + window.size])))
+    meta = _meta(window, len(listed), _Cursor(request_digest, snapshot.version, other and other.version, len(places)))
     return Encoded(encode({"data": listed, "meta": meta}))
 
 
@@ -114,10 +115,14 @@ async def list_schema_violations(call: Call, request: ListSchemaViolations) -> P
 
 def _resume(request: ListGroups | CheckDataset) -> tuple[Window[_Cursor], str]:
     window: Window[_Cursor] = window_of(request, _Cursor)
-    request_digest = hashlib.sha256(request.model_dump_json(exclude=_NOT_IN_DIGEST).encode()).hexdigest()[:32]
+    request_digest = _digest_of(request)
     if window.mark and window.mark.request_digest != request_digest:
         raise Invalid("The cursor belongs to another list. Send the same parameters with it, or start again.")
     return window, request_digest
+
+
+def _digest_of(request: ListGroups | CheckDataset, *left_out: str) -> str:
+    return hashlib.sha256(request.model_dump_json(exclude={*_NOT_IN_DIGEST, *left_out}).encode()).hexdigest()[:32]
 
 
 async def _pinned(connection: Connection, dataset_id: UUID, asked: int | str | None, kept: int | None) -> Snapshot:

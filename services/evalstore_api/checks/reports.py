@@ -16,6 +16,7 @@ from evalstore._internal.rows import Row
 from evalstore.checks import File, could_hold_answer
 from evalstore.errors import ArtifactGone, TooLarge, Unavailable
 from evalstore.models.artifacts import Artifact
+from evalstore.models.insights import FindingKind
 from evalstore_api.checks import child
 from evalstore_api.checks.child import PackedCase
 from evalstore_api.core.operation import Call
@@ -45,15 +46,16 @@ class Report:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._ends = array("Q", [0])
+        self._places: dict[FindingKind, range] = {}
+        """Findings are in the order of their kinds, so each kind's lie together."""
         self._lock = asyncio.Lock()
         self._is_complete = False
 
-    def __len__(self) -> int:
-        return len(self._ends) - 1
+    def places_of(self, kind: FindingKind | None) -> range:
+        return self._places.get(kind, range(0)) if kind else range(len(self._ends) - 1)
 
-    def read(self, offset: int, size: int) -> list[bytes]:
-        self._file.seek(self._ends[min(offset, len(self))])
-        places = range(offset, min(offset + size, len(self)))
+    def read(self, places: range) -> list[bytes]:
+        self._file.seek(self._ends[places.start])
         return [self._file.read(self._ends[place + 1] - self._ends[place]) for place in places]
 
     async def complete(self, call: Call, reader: Reader, against: Reader | None) -> None:
@@ -74,8 +76,11 @@ class Report:
     async def _collect(self, call: Call, checker: Child) -> None:
         self._file.seek(0)
         del self._ends[1:]
+        self._places.clear()
         while isinstance(message := await checker.receive(), list):
-            for finding in message:
+            for kind, finding in message:
+                place = len(self._ends) - 1
+                self._places[kind] = range(self._places.get(kind, range(place, place)).start, place + 1)
                 self._ends.append(self._ends[-1] + self._file.write(finding))
             await asyncio.sleep(0)  # Buffered batches would otherwise keep other requests waiting.
         if isinstance(message, Exception):

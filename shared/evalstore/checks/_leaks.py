@@ -1,11 +1,12 @@
 """Finds an example's references in what the agent is given."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from evalstore._internal import exact_json
-from evalstore.checks._cases import Case, choices_of, listed_in, plain, plain_answer, text_of
+from evalstore._internal.rows import Row
+from evalstore.checks._cases import Case, choices_of, listed_in, plain, plain_answer, responses_of, text_of
 
 # In UTF-8, so that three Chinese characters are as telling as nine Latin ones.
 _SHORTEST_ANSWER_BYTES = 8
@@ -64,6 +65,8 @@ class Search:
         """`responses` are the case's, from `responses_of`."""
         row = case.row
         self._case, self._row, self._responses = case, row, responses
+        self.pointed_out: str | None = None
+        """The reference of the last leak found that is one however many questions share it."""
         self._choices = choices_of(row)
         self._follow_ups = listed_in(row.follow_ups)
         self._input = exact_json.loads(row.input) if row.input else None
@@ -90,6 +93,7 @@ class Search:
                 if given.turn > reference.turn:
                     continue
                 if pointed_out and given.turn == reference.turn and _starts_with(pointed_out, reference.text):
+                    self.pointed_out = reference.text
                     yield Leak(f"{reference.name} appears in its {given.place}")
                 elif reference.is_telling and not given.may_hold_answer and _shows(given.text, reference.text):
                     yield Leak(f"{reference.name} appears in its {given.place}", reference.text)
@@ -153,6 +157,7 @@ class Search:
     def _marked_choice(self) -> Iterator[Leak]:
         marked = {letter for letter, text in self._choices.items() if _MARK.search(plain(text)) and len(text) > 1}
         if marked and marked <= self._right_letters() and len(marked) < len(self._choices):
+            self.pointed_out = plain(self._choices[min(marked)])
             yield Leak("right choice is marked among its choices")
 
     def _reference_context(self) -> Iterator[Leak]:
@@ -160,6 +165,7 @@ class Search:
             is_telling = len(passage.encode()) >= _SHORTEST_PASSAGE_BYTES
             for given in self._given:
                 if passage and (passage == given.text or (is_telling and passage in given.text)):
+                    self.pointed_out = passage
                     yield Leak(f"reference context appears in its {given.place}")
 
     def _tool_calls(self) -> Iterator[Leak]:
@@ -182,6 +188,34 @@ class Search:
                 yield Leak(f"{place} has a field that holds an answer, and the example has no expected response")
         if any(message.get("content") and message is _chat(self._input)[-1] for message in _last_reply(self._input)):
             yield Leak("input ends with the assistant's reply, and the example has no expected response")
+
+
+def leaked_spans(row: Row, texts: Iterable[str]) -> list[list[tuple[int, int]]]:
+    """For each of these texts that the example gives an agent, where it has the reference that leaks."""
+    case = Case(row, None)
+    search = Search(case, responses_of(case))
+    if not (reference := next(filter(None, (leak.answer or search.pointed_out for leak in search.leaks())), None)):
+        return [[] for _ in texts]
+    is_short = len(reference.encode()) < _SHORTEST_ANSWER_BYTES
+    return [_spans(text, reference, only_labelled=is_short) for text in texts]
+
+
+def _spans(text: str, reference: str, *, only_labelled: bool) -> list[tuple[int, int]]:
+    """The search is of `plain` text, so each of its characters is traced back to its place in the original."""
+    if reference not in plain(text):
+        return []
+    folded, places = [], []
+    for word in re.finditer(r"\S+", text):
+        for place in range(word.start(), word.end() + 1):
+            characters = text[place].casefold() if place < word.end() else " "
+            folded.append(characters)
+            places += [place] * len(characters)
+    searched = "".join(folded)
+    starts = [found.start() for found in re.finditer(re.escape(reference), searched)]
+    after_labels = {label.end() for label in _LABEL.finditer(searched)}
+    if only_labelled and searched.strip() != reference:
+        starts = [start for start in starts if start in after_labels]
+    return [(places[start], places[start + len(reference) - 1] + 1) for start in starts]
 
 
 def _answer(name: str, text: str, turn: int = 0, shortest: int = _SHORTEST_ANSWER_BYTES) -> _Reference:

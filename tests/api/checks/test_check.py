@@ -98,6 +98,19 @@ async def test_later_pages_do_not_repeat_the_check(stack, api):
     assert rest == [("duplicate", [2, 3])]
 
 
+async def test_one_kind_of_finding_is_paged_and_counted_by_itself(api):
+    leak = {"prompt": "Two and two? Answer: 4", "expectedResponse": "4"}
+    dataset = await api.dataset(leak, *["One?", "Two?", "Three?"] * 2)
+    path = f"/datasets/{dataset['id']}/check"
+
+    leaked, *repeats = await api.everything(path)
+
+    assert await api.everything(path, kind="answerLeak") == [leaked]
+    assert (len(repeats), await api.everything(path, kind="duplicate", pageSize=2)) == (3, repeats)
+    assert await api.everything(path, kind="conflict") == []
+    assert data(await api.get(path, params={"kind": "answerLeak", "pageNumber": 9})) == []
+
+
 async def test_a_purged_example_leaves_the_findings_of_earlier_versions(api):
     dataset = await api.dataset("Twice?", "Twice?", "Again?", "Again?")
     cursor = (await api.get(path(dataset), params={"pageSize": 1})).json()["meta"]["pagination"]["nextCursor"]
