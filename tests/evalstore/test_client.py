@@ -73,6 +73,7 @@ def tour(client, tmp_path):
     assert client.delete_example(example) == []
     assert client.purge_example(example, dry_run=True).datasets[0].example_ids == [example.id]
     assert client.list_purges("tour") == []
+    assert client.list_deleted("tour", search="never there") == client.list_destroyed_files("tour", "v1") == []
     assert client.restore("tour", "v1").added == 1
     assert client.copy_dataset("tour", "copied", version="v1").artifact_bytes == 4
     client.delete_release("tour", "v1")
@@ -87,6 +88,7 @@ def tour(client, tmp_path):
     assert client.accept_drafts(job, [first.model_copy(update={"prompt": "Edited"})]).created == 1
     assert [(e.prompt, e.input_artifact.filename) for e in client.load("drafted")] == [("Edited", "in.txt")]
     assert client.cancel_generation(client.generate("tour", focus="x", count=1, review=True)).status == "cancelled"
+    assert not client.dismiss_generation(job).dismissed
     assert (len(client.list_generations()), len(client.list_generations("tour"))) == (2, 1)
 
     client.add_example("copied", prompt="Ask 2", expected_response="2")

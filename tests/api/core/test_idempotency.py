@@ -61,6 +61,7 @@ async def test_every_write_repeated_under_its_key_happens_once_and_gets_the_same
         )
         await twice("generations.accept", generation_id=kept["id"])
         await twice("generations.cancel", generation_id=dropped["id"])
+        await twice("generations.dismiss", generation_id=dropped["id"])
         assert len(agent.requests) == 2
         asked = {"datasetId": dataset["dataset_id"], "targetAgent": "Orchestrator", "search": "Question", "wait": True}
         run = await twice("runs.start", body=asked | {"evaluators": ["valid_json"]})
