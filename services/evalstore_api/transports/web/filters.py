@@ -82,8 +82,22 @@ def indented(value: Any) -> str:
     return "" if value in (None, [], {}) else json.dumps(value, indent=2, ensure_ascii=False)
 
 
+def as_json(value: Any) -> str:
+    """Unlike Jinja's `tojson`, this keeps the order of keys."""
+    return exact_json.dumps(value)
+
+
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else exact_json.dumps(value)
+
+
+def in_a_line(value: Any) -> str:
+    """Any JSON value without its brackets and quotation marks, for a table's cell."""
+    if isinstance(value, list):
+        return ", ".join(map(in_a_line, value))
+    if isinstance(value, dict):
+        return ", ".join(f"{name}: {in_a_line(member)}" for name, member in value.items())
+    return "" if value is None else as_text(value)
 
 
 def field_text(example: dict[str, Any], field: str) -> str:
@@ -131,11 +145,6 @@ def transcript(messages: list[dict[str, Any]]) -> list[tuple[str, str]]:
     return turns
 
 
-def fits_commas(texts: list[str]) -> bool:
-    """Whether the list would come back the same from one line with commas."""
-    return all(text == text.strip() and text.isprintable() and "," not in text for text in texts)
-
-
 def segment(name: str) -> str:
     return quote(name, safe="")
 
@@ -151,7 +160,7 @@ def word_diff(before: str, after: str) -> list[Stretch]:
 FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
     for function in (
-        ago, as_text, calls, clip, conversation, counted, days_from_now, dropped_text, field_text, fits_commas,
+        ago, as_json, as_text, calls, clip, conversation, counted, days_from_now, dropped_text, field_text, in_a_line,
         indented, is_past, label, number, percent, points, segment, size, transcript, word_diff,
     )
 }  # fmt: skip

@@ -112,8 +112,7 @@ class Visit:
 
 def shortened(value: Any) -> Any:
     if isinstance(value, dict):
-        # The table of examples sends tags back when more are added.
-        return {name: item if name == "tags" else shortened(item) for name, item in value.items()}
+        return {name: shortened(item) for name, item in value.items()}
     if isinstance(value, list):
         return [shortened(item) for item in value]
     if isinstance(value, str) and len(value) > _SHOWN_LENGTH:

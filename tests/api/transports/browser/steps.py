@@ -45,6 +45,12 @@ async def agree(page, warning, verb):
     await button(page.get_by_role("alertdialog"), verb).click()
 
 
+async def pick(page, control, name, content):
+    async with page.expect_file_chooser() as chooser:
+        await control.click()
+    await (await chooser.value).set_files(upload(name, content))
+
+
 async def download(page, control):
     async with page.expect_download() as started:
         await control.click()

@@ -14,9 +14,9 @@ from tests.api.transports.browser.steps import (
     download,
     field,
     link,
+    pick,
     rows,
     told,
-    upload,
     visit,
 )
 from tests.support.api_client import PNG
@@ -56,11 +56,12 @@ async def test_an_edit_changes_only_what_was_edited(page, api, dataset):
     await visit(page, dataset, f"?example={example['id']}")
 
     await field(page, "Prompt").fill(await field(page, "Prompt").input_value() + "!")
-    await field(page, "Metadata").fill("{oops")
+    await button(page, "Edit as JSON: Metadata").click()
+    shown = await field(page, "Metadata as JSON").input_value()
+    await field(page, "Metadata as JSON").fill("{oops")
     await button(page, "Save").click()
     await expect(page.locator("#editor-problem")).to_contain_text("Metadata is not valid JSON")
-    shown = await field(page, "Metadata").evaluate("area => area.defaultValue")
-    await field(page, "Metadata").fill(shown.replace("old", "new"))
+    await field(page, "Metadata as JSON").fill(shown.replace("old", "new"))
     await button(page, "Add accepted response").click()
     await page.keyboard.type("Also right")
     await button(page, "Save").click()
@@ -90,8 +91,8 @@ async def test_a_conflicting_edit_is_shown_and_nothing_is_lost(page, api, datase
     chat = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello"}]
     example = await api.add(dataset, "Hello", input=chat, expectedResponse="Five days")
     await visit(page, dataset, f"?example={example['id']}")
-    await expect(page.locator(".conversation li")).to_have_text([re.compile("system.*Be brief"), re.compile("Hello")])
-    await field(page, "Prompt (the last user message)").fill("Mine")
+    await expect(field(page, "Message 1")).to_have_value("Be brief.")
+    await field(page, "Message 2").fill("Mine")
     await button(page, "Next example").click()
     await link(page, "Close").click()
     await agree(page, "not been saved", "Cancel")
@@ -117,7 +118,7 @@ async def test_the_address_holds_the_view_and_the_export_follows_it(page, api):
     await expect(rows(page)).to_have_count(30)
     await button(page, "Filter").click()
     await choice(page, "Metadata field").fill("level")
-    await field(page, "Value").fill("1")
+    await choice(page, "Value").fill("1")
     await button(page, "Apply filter").click()
     await expect(rows(page)).to_have_count(10)
     await button(page, "Group").click()
@@ -135,7 +136,7 @@ async def test_the_address_holds_the_view_and_the_export_follows_it(page, api):
 
 async def test_examples_are_tagged_and_deleted_in_bulk_beyond_one_page(page, api):
     dataset = await api.dataset(*({"prompt": f"Q{n}", "tags": ["old", "kept, whole"]} for n in range(60)))
-    await visit(page, dataset)
+    await visit(page, dataset, "?hasExpected=false&search=q")
     await page.get_by_label("Select all on this page").check()
     await button(page, "Select all 60").click()
     await button(page, "Tag").click()
@@ -154,22 +155,16 @@ async def test_examples_are_tagged_and_deleted_in_bulk_beyond_one_page(page, api
 
 
 async def test_each_file_column_offers_attach_replace_remove_and_download(page, api, dataset, example):
-    page.refusals = [422]
-
-    async def pick(control, name, content):
-        async with page.expect_file_chooser() as chooser:
-            await control.click()
-        await (await chooser.value).set_files(upload(name, content))
-
+    page.refusals = [409, 422]
     await visit(page, dataset)
-    await pick(button(page, "Attach expected file of example 1"), "chart.png", PNG)
+    await pick(page, button(page, "Attach expected file of example 1"), "chart.png", PNG)
     await told(page, "text")
     for column in ("Input File", "Expected File"):
         await expect(page.get_by_role("columnheader", name=column)).to_be_visible()
         cell = page.locator(f"td[data-label='{column}']")
-        await pick(cell.get_by_role("button", name="Attach"), "first.txt", b"first")
+        await pick(page, cell.get_by_role("button", name="Attach"), "first.txt", b"first")
         await cell.get_by_role("button", name="first.txt").click()
-        await pick(button(cell, "Replace"), "a #2?.txt", b"second")
+        await pick(page, button(cell, "Replace"), "a #2?.txt", b"second")
         await agree(page, "“first.txt” are destroyed", "Replace file")
         await expect(page.locator(".summary")).to_contain_text("6 B of 5 GB")
         await cell.get_by_role("button", name="a #2?.txt").click()
@@ -181,7 +176,7 @@ async def test_each_file_column_offers_attach_replace_remove_and_download(page, 
 
     await link(page, "A prompt").click()
     await field(page, "Prompt").fill("Edited while attaching")
-    await pick(button(page.locator("#panel"), "Attach input file of example 1"), "late.txt", b"late")
+    await pick(page, button(page.locator("#panel"), "Attach input file of example 1"), "late.txt", b"late")
     await told(page, "Attached")
     await button(page, "Save").click()
     await told(page, "Saved")
@@ -256,8 +251,10 @@ async def test_saving_an_example_that_someone_deleted_says_so_and_keeps_the_text
     await field(page, "Prompt").fill("Mine")
     await api.delete(f"/examples/{example['id']}")
     await button(page, "Save").click()
-    await expect(page.locator("#editor-problem")).to_contain_text("Someone deleted this example")
-    await expect(field(page, "Prompt")).to_have_value("Mine")
+    await expect(page.get_by_text("Someone deleted this example")).to_be_visible()
+    await button(page, "Save as a new example").click()
+    await told(page, "Added as example 2")
+    assert await api.prompts(dataset) == ["Mine"]
 
 
 async def test_a_schema_is_set_in_the_details_and_the_editor_shows_what_breaks_it(page, api):

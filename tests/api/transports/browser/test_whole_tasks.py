@@ -19,13 +19,10 @@ async def test_the_form_shows_a_whole_task_and_an_edit_keeps_it(page, api, datas
         "contains: refund",
         "Turn 2: Ref",
     ]
-    await shows(page, "#panel", *parts)
+    await shows(page, "#panel", "Given to the agent")
 
-    await field(page, "Expected response (a letter)").fill("A refund")
-    await button(page, "Save").click()
-    page.refusals.append(422)
-    await expect(page.locator("#editor-problem")).to_contain_text("letters from A to C")
-    await field(page, "Expected response (a letter)").fill("C")
+    await page.get_by_label("Choice B is right").uncheck()
+    await page.get_by_label("Choice C is right").check()
     await field(page, "Prompt").fill("Which remedy applies?")
     await button(page, "Save").click()
     await told(page, "Saved")
@@ -53,7 +50,10 @@ async def test_markup_in_any_part_stays_text_in_the_panel_and_the_diff(page, api
     await api.edit(example, **dict(zip(TASK_PARTS, parts, strict=True)))
 
     await visit(page, dataset, f"?example={example['id']}")
-    await shows(page, "#editor", f"B. {MARKUP}", f"Turn 2: {MARKUP}", f"1. {MARKUP}", f"contains: {MARKUP}")
+    names = ("Choice B", "Name of tool 1", "Prompt of follow-up 1", "Name of tool call 1", "Reference passage 1")
+    for name in (*names, "Value of assertion 1"):
+        await expect(field(page, name)).to_have_value(MARKUP)
+    await expect(page.locator("#panel img")).to_have_count(0)
     await visit(page, dataset, "/versions?to=2")
     await shows(page, "main", "Follow-ups", "Turn 2: ")
     await expect(page.locator(".difference dd").filter(has=page.locator("ins", has_text="<img"))).to_have_count(6)

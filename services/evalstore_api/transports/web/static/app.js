@@ -12,7 +12,7 @@ on("click", "[data-switch-theme]", () => {
 on("click", "[data-open]", (button) => {
   const target = document.getElementById(button.dataset.open);
   // A form that edits something starts from what is stored, and not from what was typed and then cancelled.
-  $("form[data-edits], form[data-api^=PATCH]", target)?.reset();
+  $("form[data-edits], form[data-details], form[data-api^=PATCH]", target)?.reset();
   if (target.showModal) return target.showModal();
   target.hidden = false;
   $("input, select", target).focus();

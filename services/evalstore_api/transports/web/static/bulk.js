@@ -1,80 +1,154 @@
-// Tags or deletes the selected examples, as one version.
-import { request } from "./api.js";
+// Ticks, and tagging, deleting or exporting the ticked examples. Ticks are kept by id for each view, across its pages.
+import { Refusal, request } from "./api.js";
 import { $, $$, commaList, counted, on } from "./dom.js";
 import { attempt, confirmed, submitting, toast } from "./feedback.js";
-import { refresh } from "./view.js";
+import { keep, kept } from "./unsaved.js";
+import { onSettle, refresh, refreshAfter } from "./view.js";
 
-const MOST_AT_ONCE = 50000;
+const CHECKED_AT_ONCE = 500;
 const table = () => $("table.examples").dataset;
+const key = () => `ticks ${table().dataset}?${table().selection}`;
 let lastTicked;
+let checking;
 
-function update({ allMatching = false } = {}) {
-  const boxes = $$("[data-select]");
-  const ticked = boxes.filter((box) => box.checked).length;
-  const total = Number(table().count);
-  Object.assign($("[data-select-page]"), { checked: ticked === boxes.length, indeterminate: ticked > 0 && ticked < boxes.length });
-  $("#bulk").hidden = !ticked;
-  $("#bulk").toggleAttribute("data-all", allMatching);
-  $("#bulk strong").textContent = `${(allMatching ? total : ticked).toLocaleString("en")} selected`;
-  $("[data-select-matching]").hidden = allMatching || ticked < boxes.length || total === ticked || total > MOST_AT_ONCE;
+/** `marked` has the ticked examples or, with `isAll`, the unticked: each id's number, and the version in which it had it. */
+const ticks = () => kept(key()) ?? { isAll: false, marked: {} };
+const hasTicks = ({ isAll, marked } = ticks()) => isAll || Object.keys(marked).length > 0;
+
+function setTicks(state) {
+  keep(key(), state && hasTicks(state) ? state : null);
+  draw();
 }
+
+function tick(boxes, isTicked) {
+  const state = ticks();
+  for (const { id, number } of boxes.map((box) => box.closest("tr").dataset)) {
+    if (isTicked === state.isAll) delete state.marked[id];
+    else state.marked[id] = { number: Number(number), version: table().version };
+  }
+  setTicks(state);
+}
+
+function draw() {
+  const { isAll, marked } = ticks();
+  const boxes = $$("[data-select]");
+  for (const box of boxes) box.checked = isAll !== box.closest("tr").dataset.id in marked;
+  const here = boxes.filter((box) => box.checked).length;
+  // In a large dataset, the count of all matches arrives after the rows.
+  const total = Number($("#examples [data-count]")?.dataset.count);
+  const count = isAll ? total - Object.keys(marked).length : Object.keys(marked).length;
+  const selected = Number.isNaN(count) ? "All" : count.toLocaleString("en");
+  Object.assign($("[data-select-page]"), { checked: here === boxes.length, indeterminate: here > 0 && here < boxes.length });
+  $("#bulk").hidden = count === 0;
+  $("#bulk strong").textContent = `${selected} selected`;
+  $("#bulk .muted").textContent = !isAll && count > here ? `${(count - here).toLocaleString("en")} on other pages` : "";
+  Object.assign($("[data-select-matching]"), { hidden: !(count < total), textContent: `Select all ${total.toLocaleString("en")}` });
+  $("[data-exported=view]").hidden = count !== 0;
+  $("[data-exported=ticks]").textContent = count === 0 ? "" : `${selected} selected.`;
+}
+
+/** Requests name examples by their numbers in the version on screen, and an import may have changed those. */
+async function checkNumbers() {
+  const [view, { dataset, selection, version }] = [key(), table()];
+  const stale = Object.entries(ticks().marked).filter(([, mark]) => mark.version !== version);
+  if (!stale.length) return;
+  const numbers = new Map($$("tr[data-number]").map(({ dataset: row }) => [row.id, Number(row.number)]));
+  const unseen = stale.filter(([id]) => !numbers.has(id)).map(([, mark]) => mark.number);
+  while (unseen.length) {
+    const query = new URLSearchParams(`${selection}&version=${version}&pageSize=${CHECKED_AT_ONCE}`);
+    query.set("sequenceNumbers", unseen.splice(0, CHECKED_AT_ONCE));
+    for (const { id, sequenceNumber } of (await request("GET", `${dataset}/examples`, { query })).data) numbers.set(id, sequenceNumber);
+  }
+  if (!$("#bulk") || key() !== view) return;
+  const state = ticks();
+  const lost = stale.filter(([id]) => id in state.marked && !numbers.has(id));
+  for (const [id] of stale.filter(([id]) => id in state.marked)) state.marked[id] = { number: numbers.get(id), version };
+  for (const [id] of lost) delete state.marked[id];
+  // An unticked example that has only moved would otherwise be selected again.
+  const isCleared = state.isAll && lost.length > 0;
+  setTicks(isCleared ? null : state);
+  if (isCleared) throw new Refusal({ message: "An example that you had unticked has moved or gone, so nothing is selected now." });
+}
+
+const checked = () => (checking ??= checkNumbers().finally(() => (checking = null)));
+
+onSettle(() => {
+  if (!$("#bulk")) return;
+  draw();
+  attempt({}, checked);
+});
 
 on("click", "[data-select]", (box, { shiftKey }) => {
   const boxes = $$("[data-select]");
   const [first, last] = [boxes.indexOf(lastTicked), boxes.indexOf(box)].sort((a, b) => a - b);
-  if (shiftKey && first >= 0) for (const between of boxes.slice(first, last + 1)) between.checked = box.checked;
   lastTicked = box;
-  update();
+  tick(shiftKey && first >= 0 ? boxes.slice(first, last + 1) : [box], box.checked);
 });
 
-on("click", "[data-select-page]", ({ checked }) => {
-  for (const box of $$("[data-select]")) box.checked = checked;
-  update();
-});
+on("click", "[data-select-page]", (box) => (ticks().isAll && !box.checked ? setTicks(null) : tick($$("[data-select]"), box.checked)));
+on("click", "[data-select-matching]", () => setTicks({ isAll: true, marked: {} }));
+on("click", "[data-select-none]", () => setTicks(null));
 
-on("click", "[data-select-matching]", () => update({ allMatching: true }));
-
+/** The ticked examples as a selection from the version on screen. */
 async function selected() {
-  if (!("all" in $("#bulk").dataset)) {
-    const rows = $$("tr:has([data-select]:checked)").map((row) => row.dataset);
-    return rows.map(({ id, tags, hasFiles }) => ({ id, tags: JSON.parse(tags), hasFiles: hasFiles !== undefined }));
-  }
-  const examples = [];
-  const query = new URLSearchParams(`${table().selection}&version=${table().version}&pageSize=1000`);
-  for (;;) {
-    const { data, meta } = await request("GET", `${table().dataset}/examples`, { query });
-    examples.push(...data.map((e) => ({ id: e.id, tags: e.tags, hasFiles: Boolean(e.inputArtifact ?? e.expectedArtifact) })));
-    if (!meta.pagination.nextCursor) return examples;
-    query.set("cursor", meta.pagination.nextCursor);
-  }
+  // A check that is under way may be for an earlier version.
+  await checking;
+  await checked();
+  if (!hasTicks()) throw new Refusal({ message: "The selected examples are no longer in this view." });
+  const { isAll, marked } = ticks();
+  const numbers = Object.values(marked).map((mark) => mark.number);
+  const { version, selection } = table();
+  if (!isAll) return { version, sequenceNumbers: numbers };
+  const query = new URLSearchParams(selection);
+  const conditions = [...query].map(([name, value]) => [name, query.getAll(name).length > 1 ? query.getAll(name) : value]);
+  return { ...Object.fromEntries(conditions), version, all: true, exceptSequenceNumbers: numbers };
 }
 
-async function saveBatch(batch) {
-  const options = { query: { ifVersion: table().version }, body: JSON.stringify(batch) };
-  const { data } = await request("POST", `${table().dataset}/examples/batch`, options);
-  await refresh();
-  return data;
+async function send(action, selection, more) {
+  const body = JSON.stringify({ ...selection, ...more });
+  return (await request("POST", `${table().dataset}/examples/${action}`, { body })).data;
 }
 
 on("submit", "[data-bulk-tag]", (form) =>
   submitting(form, async () => {
-    const [added, removed] = ["add", "remove"].map((name) => commaList(form.elements[name].value));
-    const retagged = (tags) => [...tags, ...added.filter((tag) => !tags.includes(tag))].filter((tag) => !removed.includes(tag));
-    const { updated } = await saveBatch({ update: (await selected()).map(({ id, tags }) => ({ id, tags: retagged(tags) })) });
+    const [add, remove] = ["add", "remove"].map((name) => commaList(form.elements[name].value));
+    const { count } = await send("tag", await selected(), { add, remove, message: form.elements.message.value.trim() || undefined });
     form.reset();
     form.closest("dialog").close();
-    toast(`Changed the tags of ${counted(updated, "example")}`);
+    setTicks(null);
+    await refreshAfter(count ? `Changed the tags of ${counted(count, "example")}` : "They already had those tags");
   }),
 );
 
 on("click", "[data-bulk-delete]", (button) =>
   attempt(button, async () => {
-    const examples = await selected();
-    const withFiles = examples.filter((example) => example.hasFiles).length;
-    const loss = withFiles ? ` The files of ${counted(withFiles, "example")} are destroyed for good, unless a release holds them.` : "";
-    const what = counted(examples.length, "example");
+    const selection = await selected();
+    const remove = (more) =>
+      send("delete", selection, more).catch(async (refusal) => {
+        if (refusal.code !== "VERSION_CONFLICT") throw refusal;
+        await refresh();
+        throw new Refusal({ message: refusal.message });
+      });
+    const plan = await remove({ dryRun: true });
+    if (!plan.count) return await refresh(), toast("Someone has already deleted them");
+    const what = counted(plan.count, "example");
+    const loss = plan.files ? ` ${counted(plan.files, "file")} will be destroyed for good, unless a release holds a copy.` : "";
     if (!(await confirmed(`Delete ${what}?`, `Earlier versions keep their text.${loss}`, `Delete ${what}`))) return;
-    await saveBatch({ delete: examples.map((example) => example.id) });
-    toast(`Deleted ${what}`);
+    const { count } = await remove();
+    setTicks(null);
+    await refreshAfter(`Deleted ${counted(count, "example")}`);
   }),
 );
+
+on("click", "#export-menu a", (link, event) => {
+  if (!$("#bulk") || $("#bulk").hidden) return;
+  event.preventDefault();
+  attempt({}, async () => {
+    const selection = await selected();
+    const name = selection.all ? "exceptSequenceNumbers" : "sequenceNumbers";
+    const url = new URL(link.href);
+    url.searchParams.delete(name);
+    // Commas are left as they are, since escaped ones would make a long list too long for an address.
+    location.assign(selection[name].length ? `${url}&${name}=${selection[name]}` : url);
+  });
+});

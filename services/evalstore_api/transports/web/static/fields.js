@@ -57,7 +57,7 @@ function controlsOf(root) {
 function jsonOf(controls) {
   const [control] = controls;
   if (control.dataset.type === "item") {
-    const kept = controls.filter((each) => (each.type === "checkbox" ? each.checked : each.value || wasEmpty(each)));
+    const kept = controls.filter((each) => (each.type === "checkbox" ? each.checked : each.value));
     if (control.type === "checkbox" && !kept.length) return "null";
     return JSON.stringify(kept.map(textOf));
   }
@@ -68,9 +68,6 @@ function jsonOf(controls) {
   if (control.type === "number") return String(control.valueAsNumber);
   return JSON.stringify(control.dataset.type === "list" ? commaList(control.value) : textOf(control));
 }
-
-/** An item that is stored as empty text stays. One that the user emptied, or added and left empty, does not. */
-const wasEmpty = (control) => control.defaultValue === "" && !("added" in control.dataset);
 
 function checkedJson(control) {
   const text = control.value.trim() || "null";
@@ -83,12 +80,14 @@ function checkedJson(control) {
   return text;
 }
 
-/** A textarea has only LF. Each line that was there gets its own ending back, and a new one that of the first. */
-function textOf(control) {
-  if (!control.dataset.original) return control.value;
-  const lines = [...JSON.parse(control.dataset.original).matchAll(/([^\r\n]*)(\r\n|\r|\n|$)/g)].filter((line) => line[2]);
+const textOf = ({ value, dataset }) => (dataset.original ? withLineEnds(value, JSON.parse(dataset.original)) : value);
+
+/** A textarea has only LF. Each line of `original` gets its own ending back, and a new one that of the first. */
+export function withLineEnds(typed, original) {
+  if (!original.includes("\r")) return typed;
+  const lines = [...original.matchAll(/([^\r\n]*)(\r\n|\r|\n|$)/g)].filter((line) => line[2]);
   const known = Map.groupBy(lines, (line) => line[1]);
-  const edited = control.value.split("\n");
+  const edited = typed.split("\n");
   const last = edited.pop();
   return edited.map((text) => text + (known.get(text)?.shift() ?? lines[0])[2]).join("") + last;
 }

@@ -13,9 +13,7 @@ on("submit", "form[data-api]", (form) =>
     const fields = method === "PATCH" ? changedFields(form) : allFields(form).filter(([, json]) => json !== "null");
     const path = fill(route, (name) => form.elements.namedItem(name).value);
     const { data } = await request(method, path, { body: objectOf([...fields, ...(await documentFields(form))]) });
-    const broken = data?.schemaReport?.count;
-    if (broken) leave("Saved. Some examples break the schema.", `/datasets/${data.id}/schema`);
-    else leave(form.dataset.done, fill(form.dataset.then, (name) => data[name]));
+    leave(form.dataset.done, fill(form.dataset.then, (name) => data[name]));
   }),
 );
 

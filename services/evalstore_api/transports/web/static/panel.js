@@ -19,10 +19,7 @@ export async function fetchPanel(exampleId) {
   return $("#panel", (await fetchPage($("#panel").dataset.source + viewWith(exampleId).search)).page);
 }
 
-export function forgetEdits() {
-  $("#editor")?.reset();
-  for (const added of $$("#editor [data-added]")) added.remove();
-}
+export const forgetEdits = () => $$("#panel form").forEach((form) => form.reset());
 
 const mayDiscard = () => confirmed("Discard your edits?", "They have not been saved.", "Discard");
 

@@ -12,7 +12,9 @@ const settlers = [];
 let refreshing;
 let typing;
 
-export const hasEdits = (root = $("#panel")) => Boolean(root) && $$("input, textarea", root).some(isChanged);
+/** The editor's own controls have no defaults to compare with, so it says itself when it is edited. */
+export const hasEdits = (root = $("#panel")) =>
+  Boolean(root) && (Boolean($("[data-edited]", root)) || $$(":is(input, textarea):not(#editor *)", root).some(isChanged));
 
 export async function fetchPage(url, signal) {
   const response = await reach(url, { signal });
