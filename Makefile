@@ -3,11 +3,13 @@ BIN := .venv/bin
 SYNC := $(UV) sync --quiet --locked --compile-bytecode --python .tools/bin/python
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 # These have targets of their own.
-APART := --ignore tests/faults --ignore tests/deploy --ignore tests/interop
+APART := --ignore tests/faults --ignore tests/deploy --ignore tests/interop \
+	--ignore tests/containers --ignore tests/upgrade --ignore tests/servers
 SAM_VERSION := 1.28.8
 SAM := .interop/$(SAM_VERSION)
 
-.PHONY: run quick test test-faults test-deploy interop check benchmark peers lock bytecode
+.PHONY: run quick test test-faults test-upgrade test-deploy containers failover interop
+.PHONY: check reference docs benchmark peers lock bytecode
 
 run: .venv/.runtime  ## Start evalstore and its servers. Pass options as ARGS="--port 3100".
 	@exec $(BIN)/evalstore up $(ARGS)
@@ -23,6 +25,15 @@ test: bytecode  ## Run the tests against real servers.
 test-faults: bytecode  ## Kill, pause and cut off processes and servers under load.
 	$(PYTEST) tests/faults $(ARGS)
 
+test-upgrade: bytecode  ## Start the last release, stop it at work, and upgrade it in place.
+	$(BIN)/pytest tests/upgrade $(ARGS)
+
+failover: bytecode  ## Lose nodes of a RabbitMQ cluster and a PostgreSQL pair under load, and time the way back.
+	$(BIN)/python -m tests.faults --failover $(ARGS)
+
+containers: .venv/.development  ## Build the image with podman, and run the chart's workloads as containers.
+	$(BIN)/pytest tests/containers --capture=no $(ARGS)
+
 test-deploy: .venv/.development  ## Test the chart, the Compose file and the client's distribution.
 	$(PYTEST) tests/deploy $(ARGS)
 
@@ -34,6 +45,12 @@ check: .venv/.development  ## Lint, check types and check the layers.
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: .venv/.development  ## Write docs/reference from the code.
+	$(BIN)/python -m scripts.reference
+
+docs: .docs/venv/.installed  ## Build the manual in .docs/site. A broken link or anchor fails it.
+	.docs/venv/bin/zensical build --strict --clean
 
 benchmark: .venv/.development  ## Time a private stack.
 	$(BIN)/python -m tests.benchmarks $(ARGS)
@@ -54,6 +71,11 @@ bytecode: .venv/.development
 
 .venv/.development: pyproject.toml uv.lock | $(UV)
 	$(SYNC)
+	@touch $@
+
+# Building the site needs none of evalstore's own dependencies.
+.docs/venv/.installed: pyproject.toml uv.lock | $(UV)
+	UV_PROJECT_ENVIRONMENT=.docs/venv $(SYNC) --only-group docs
 	@touch $@
 
 # Agent Mesh pins libraries below the versions that evalstore needs, so it has an environment of its own.

@@ -1,0 +1,1 @@
+"""Tools for working on evalstore. They are not distributed."""
