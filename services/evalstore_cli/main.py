@@ -25,6 +25,7 @@ COMMANDS = {
         "check": ("datasets", "Find duplicates, conflicts, leaked answers and overlap."),
         "schema": ("schemas", "Show or set the JSON Schemas that examples must meet."),
         "generate": ("generations", "Have an agent draft examples."),
+        "generations": ("generations", "List the generations, and dismiss a failed one."),
         "review": ("generations", "Accept or reject a generation's drafts."),
         "edit": ("editing", "Rename or describe a dataset."),
         "tag": ("editing", "Add and remove tags on many examples."),
