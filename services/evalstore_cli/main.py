@@ -36,6 +36,8 @@ COMMANDS = {
     "Evaluation": {
         "run": ("evaluating", "Test an agent or a function on a dataset, and gate a CI job."),
         "runs": ("runs", "List, compare, import, export and accept runs."),
+        "reviews": ("reviews", "Give verdicts on trials, check the judges, and fix references."),
+        "health": ("health", "Find wrong references and flaky examples, from a dataset's runs."),
         "mcp": ("mcp", "Let a coding assistant read datasets and runs, and add examples."),
     },
     "Files": {

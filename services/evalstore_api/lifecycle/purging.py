@@ -39,6 +39,7 @@ from evalstore_api.lifecycle.queries import (
     idempotency_records_about,
     replace_stored_reply,
 )
+from evalstore_api.reviews import erasing as reviews
 from evalstore_api.runs import erasing as runs
 
 _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
@@ -87,13 +88,15 @@ async def purge(call: Call, request: DeleteExample) -> PurgeReport:
             if dataset.project != call.project:
                 action = audit.Action("examples.purge", dataset.project, {"datasetId": str(dataset.id)})
                 await audit.insert(tx, call.caller.id, call.caller.name, action)
+            quoting = await runs.redact(tx, dataset.id, quotations)
+            quoting |= await reviews.erase(tx, dataset.id, example_ids, quotations)
             reached.append(
                 PurgedDataset(
                     dataset_id=dataset.id,
                     name=dataset.name,
                     example_ids=example_ids,
                     releases=part.releases,
-                    runs=sorted(with_trials | await runs.redact(tx, dataset.id, quotations)),
+                    runs=sorted(with_trials | quoting),
                     files=part.destroyed_files,
                 )
             )

@@ -11,6 +11,7 @@ from evalstore.client._administration import AdministrationMethods
 from evalstore.client._datasets import HistoryMethods, InsightMethods
 from evalstore.client._generations import AsyncGenerationJob, GenerationMethods
 from evalstore.client._imports import LoadingMethods
+from evalstore.client._reviews import HealthMethods, ReviewMethods
 from evalstore.client._run_imports import RunImportMethods
 from evalstore.client._session import RetryPolicy, Session
 from evalstore.client._transport import AsyncTransport, BlockingTransport, Transport, finish
@@ -22,6 +23,8 @@ Result = TypeVar("Result")
 class AsyncClient(
     LoadingMethods,
     RunImportMethods,
+    ReviewMethods,
+    HealthMethods,
     InsightMethods,
     HistoryMethods,
     GenerationMethods,
@@ -273,6 +276,21 @@ class Client:
     list_run_errors = _blocking(AsyncClient.list_run_errors)
     diff_runs = _blocking(AsyncClient.diff_runs)
     list_trends = _blocking(AsyncClient.list_trends)
+
+    next_review = _blocking(AsyncClient.next_review)
+    review_trial = _blocking(AsyncClient.review_trial)
+    delete_review = _blocking(AsyncClient.delete_review)
+    list_reviews = _blocking(AsyncClient.list_reviews)
+    agreement = _blocking(AsyncClient.agreement)
+    accept_answer = _blocking(AsyncClient.accept_answer)
+    list_logged_replies = _blocking(AsyncClient.list_logged_replies)
+    confirm_reply = _blocking(AsyncClient.confirm_reply)
+
+    health = _blocking(AsyncClient.health)
+    health_summary = _blocking(AsyncClient.health_summary)
+    dismiss_finding = _blocking(AsyncClient.dismiss_finding)
+    reopen_finding = _blocking(AsyncClient.reopen_finding)
+    example_scores = _blocking(AsyncClient.example_scores)
 
     list_agents = _blocking(AsyncClient.list_agents)
     get_agent = _blocking(AsyncClient.get_agent)

@@ -21,14 +21,25 @@ from evalstore_api.transports.web import (
     check_pages,
     dataset_pages,
     generation_pages,
+    health_pages,
     history_pages,
+    review_pages,
     run_pages,
 )
 from evalstore_api.transports.web.rendering import html, redirect, serve_asset
 from evalstore_api.transports.web.sign_in import HOME, add_sign_in
 from evalstore_api.transports.web.visit import View, Visit
 
-_MODULES = (run_pages, dataset_pages, history_pages, check_pages, generation_pages, access_pages)
+_MODULES = (
+    run_pages,
+    review_pages,
+    health_pages,
+    dataset_pages,
+    history_pages,
+    check_pages,
+    generation_pages,
+    access_pages,
+)
 VIEWS = [member for module in _MODULES for member in vars(module).values() if isinstance(member, View)]
 
 _PROJECT_COOKIE = "evalstore_project"

@@ -1,0 +1,1 @@
+"""What a dataset's runs say about its examples."""
