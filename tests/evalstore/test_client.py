@@ -110,6 +110,18 @@ def tour(client, tmp_path):
     (lacking,) = client.list_open_trials(own)
     client.add_trials(own, [{"example_id": lacking.example.id, "response": "?", "scores": {"valid_json": 0}}])
     assert client.set_gates(client.finish_run(own), Gates(fail_under={"*": 1})).gate_failures
+    step = client.next_review(own)
+    assert [client.review_trial(step.trial, "valid_json", 1, "Fine")] == client.list_reviews(own)
+    assert client.agreement(own)[0].too_strict == 1
+    client.delete_review(step.trial, "valid_json")
+    client.dismiss_finding(lacking.example, "alwaysFails")
+    assert client.health("copied", dismissed=True)[0].example_id == lacking.example.id
+    client.reopen_finding(lacking.example, "alwaysFails")
+    assert client.health_summary("copied").dismissed == 0
+    assert client.accept_answer(step.trial).accepted_responses == ["?"]
+    assert all(scores.outdated for scores in client.example_scores(lacking.example))
+    client.add_example("copied", prompt="Logged", metadata={"logged_response": "Yes"})
+    assert client.confirm_reply(client.list_logged_replies("copied")[0].example).expected_response == "Yes"
     assert client.schema_violations("copied") == []
     assert client.create_project("covered").name == client.set_project_quota("covered", 5).name
     assert client.list_projects()[0].artifact_bytes_limit == 5

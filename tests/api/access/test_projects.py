@@ -18,7 +18,7 @@ from tests.support.runs import adding, post_run, run_to_end, sums
 from tests.support.scripted_agents import drafting, replying
 from tests.support.teams import Team
 
-IDS = ("dataset_id", "example_id", "run_id", "generation_id", "token_id", "dead_letter_id")
+IDS = ("dataset_id", "example_id", "run_id", "generation_id", "token_id", "dead_letter_id", "trial_id")
 # A value for each other field that some request needs. An operation with a new one fails here until it is added.
 NEEDED = {
     "name": "thing",
@@ -37,6 +37,9 @@ NEEDED = {
     "url": "http://127.0.0.1:1",
     "by": "tag",
     "from_": 0,
+    "evaluator": "exact_match",
+    "value": 1,
+    "kind": "flaky",
 }
 OPTIONAL = {"prompt", "focus", "url", "by"}
 
@@ -70,8 +73,9 @@ async def fill(stack, team, agents):
     generation = data(await api.post("/datasets/generate?wait=true", json=asked))
     letter = "insert into dead_letters (id, operation, body, project) values ($1, 'datasets.list', '{}', $2)"
     await stack.sql(letter, letter_id := uuid4(), team.name)
+    (trial,) = await api.everything(f"/runs/{run['id']}/trials")
     found = [dataset, *await api.examples(dataset), run, generation, {"id": (await team.member("reader")).token_id}]
-    return dict(zip(IDS, [*(each["id"] for each in found), str(letter_id)], strict=True))
+    return dict(zip(IDS, [*(each["id"] for each in found), str(letter_id), trial["id"]], strict=True))
 
 
 def fields_for(route, ids, project):

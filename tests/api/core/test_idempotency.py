@@ -77,6 +77,16 @@ async def test_every_write_repeated_under_its_key_happens_once_and_gets_the_same
     result = {"exampleId": first["example"]["id"], "response": "1", "scores": {"valid_json": 1}}
     await twice("runs.add_trials", body={"trials": [result]}, **own)
     await twice("runs.finish", **own)
+    trial = {"trial_id": data(await api.get(f"/runs/{own['run_id']}/trials"))[0]["id"]}
+    await twice("reviews.put", body={"value": 1, "reason": "Right"}, evaluator="valid_json", **trial)
+    await twice("reviews.delete", evaluator="valid_json", **trial)
+    tried_example = {"example_id": first["example"]["id"]}
+    await twice(
+        "reviews.confirm", body={"expectedResponse": "2", "ifVersion": first["example"]["version"]}, **tried_example
+    )
+    await twice("reviews.accept", **trial)
+    await twice("health.dismiss", kind="flaky", **tried_example)
+    await twice("health.reopen", kind="flaky", **tried_example)
     await twice("runs.set_gates", body={"maxErrors": 1}, **own)
     await twice("runs.rescore", body={"evaluators": ["rouge"], "wait": True}, **own)
     await twice("runs.retry", **own)

@@ -75,6 +75,7 @@ async def real_values(stack):
         await api.register("Spare", target)
         baseline, run = [await run_to_end(api, dataset, target) for _ in range(2)]
         generations = [await awaiting_review(api) for _ in range(3)]
+    trial = data(await api.get(f"/runs/{run['id']}/trials"))[0]
     draft = data(await api.get(f"/generations/{generations[0]}/drafts"))[0]
     token = data(await api.post("/tokens", json={"name": "spare", "role": "reader"}))
     files = {"exampleId": (await filled_dataset(api))[1]["id"]}
@@ -93,6 +94,10 @@ async def real_values(stack):
             "targetAgent": "Target",
             "judgeAgent": "Target",
         },
+        "reviews": {"trialId": trial["id"], "evaluator": "exact_match", "into": "acceptedResponses"},
+        "reviews.step": {"version": None},
+        "reviews.confirm": {"exampleId": (await api.add(dataset, metadata={"logged_response": "Yes"}))["id"]},
+        "health": {"evaluator": "exact_match"},
         "artifacts": {"exampleId": example["id"], "filename": "notes.txt", "version": 0},
         **{f"artifacts.attach.{role}": {"exampleId": (await api.add(dataset))["id"]} for role in ROLES},
         **{f"artifacts.remove.{role}": files for role in ROLES},
