@@ -13,6 +13,9 @@ class WorkerSettings(ProcessSettings):
     mesh_namespace: str = "default"
     sam_gateway_url: GatewayUrl | None = None
     worker_only: Literal["generation", "trials"] | None = None
+    """Gives the worker just one kind of work. By default it does both."""
     # AMQP counts a consumer's unacknowledged messages in 16 bits.
     worker_concurrency: int = Field(16, ge=1, le=65535)
+    """How many batches of drafts one worker asks for at once. Lower it for a small model server."""
     worker_trial_concurrency: int = Field(512, ge=1, le=65535)
+    """How many trials one worker holds at once, over all runs."""
