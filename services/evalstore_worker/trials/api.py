@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -80,10 +81,15 @@ class TrialApi:
 
     async def _send_queued(self, kind: _Kind, run_id: UUID) -> None:
         queue, _ = self._queues[kind, run_id]
+        last_size = len(queue)
 
         async def answer_some() -> None:
-            if not (bundle := _next_bundle(queue)):
+            nonlocal last_size
+            # Quick trials take turns in two groups, of which one is at work while the API hears the other.
+            # Left alone, one group has nearly all of them, and the worker and the API mostly wait for each other.
+            if not (bundle := _next_bundle(queue)[: math.ceil((last_size + len(queue)) / 2)]):
                 return
+            last_size = len(bundle)
             request = kind.model_validate({"run_id": run_id, "trials": [waiting.trial for waiting in bundle]})
             for waiting, answer in zip(bundle, (await self.call_once(request)).answers, strict=False):
                 if not waiting.answer.done():
