@@ -10,7 +10,7 @@ JUDGE = {"name": "judge", "kind": "function"}
 
 
 async def recorded(api, dataset, agent, *repeats, evaluators=("number",), **options):
-    """An ended run, with its `trials`. Each repeat is a list with a response, or a result's fields, for each example."""
+    """An ended run, with its `trials`. Each repeat has a response, or a result's fields, for each example."""
     named = SimpleNamespace(name=agent)
     run = await start(api, dataset, named, external=True, evaluators=evaluators, repeats=len(repeats), **options)
     examples = await api.examples(dataset)
