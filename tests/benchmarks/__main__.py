@@ -19,6 +19,7 @@ SUITES = [
     "schemas",
     "generation",
     "runs",
+    "health",
     "commands",
     "features",
     "pages",

@@ -5,7 +5,6 @@ much likelier it is to give an answer because that is right than by sharing a mi
 than a weak one, and agreeing on "yes" for less than agreeing on "1,284".
 """
 
-import math
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -24,14 +23,15 @@ UNREAD, NO_ANSWER, AS_EXPECTED = range(3)
 
 _LEAST_AGENTS = 2
 _LEAST_TRIALS = 2
-# Before any vote, one reference in twenty is taken to be wrong.
-_LEAST_VOTES = math.log(19)
+# Odds of 55 to 1. Few references are wrong, and agents tend to fail together, which their votes do not allow for.
+_LEAST_VOTES = 4
 # A small dataset says little about its agents, so each estimate starts from ten examples at a usual rate.
 _PRIOR_EXAMPLES = 10
 _USUAL_SKILL = 0.8
 _USUAL_COINCIDENCE = 0.3
 _HIGHEST_SKILL = 0.95
 _LEAST_FLAKY_SHARE = 0.2
+_MOST_FLAKES_OF_STEADY_AGENT = 10
 
 
 class Outcome(IntEnum):
@@ -188,8 +188,13 @@ def _flakiness(trials: Trials, examples: int) -> Floats:
     has_changed[in_series.first] = False
     passed = in_series.sum(passes) / in_series.sum(in_run.size)
     rarer = np.minimum(passed, 1 - passed).round(9)
+    could_vary = (in_series.sum(in_run.size > 1) > 0) | (in_series.size > 2)
     is_flaky = ((in_series.sum(is_mixed) > 0) | (in_series.sum(has_changed) > 1)) & (rarer >= _LEAST_FLAKY_SHARE)
-    return _sums(example[in_series.first], is_flaky * rarer, examples)
+    example, series = example[in_series.first], trials.series[in_run.first][in_series.first]
+    # An agent that varies on many examples says little of one on which all the others are steady.
+    is_lone = (_sums(example, is_flaky, examples) == 1) & (_sums(example, could_vary, examples) > 2)
+    is_noisy = np.bincount(series, is_flaky) > _MOST_FLAKES_OF_STEADY_AGENT
+    return _sums(example, (is_flaky & ~(is_lone[example] & is_noisy[series])) * rarer, examples)
 
 
 def _estimate(hits: Any, examples: Any, usual: float) -> Any:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from aiohttp import web
 from pydantic.alias_generators import to_camel
 
+from evalstore._internal.parts import changed_parts
 from evalstore._internal.rows import REFERENCE_FIELDS, TASK_FIELDS
 from evalstore.errors import NotFound
 from evalstore.models.reviews import verdict_mark
@@ -64,6 +65,6 @@ async def _example_now(visit: Visit, run: Json, trial: Json) -> Json:
         if now["version"] > run["version"]:
             then = await visit.get("examples.get", exampleId=trial["exampleId"], version=run["version"])
         changed = [name for name in (*_TASK, *_REFERENCES) if now[name] != then[name]]
-        change = {"fields": changed, "before": then, "after": now}
+        change = changed_parts({"fields": changed, "before": then, "after": now}) if changed else []
         return {"example": now, "change": change, "has_same_task": set(changed).isdisjoint(_TASK)}
     return {"example": None}
