@@ -1,6 +1,7 @@
 """The commands that list, show, copy, delete and check datasets."""
 
 from itertools import groupby
+from typing import Literal
 
 import click
 from pydantic.alias_generators import to_snake
@@ -11,7 +12,7 @@ from evalstore.errors import Conflict
 from evalstore.models.datasets import DatasetInfo
 from evalstore.models.examples import Example
 from evalstore.models.history import PurgeReport
-from evalstore.models.insights import Finding
+from evalstore.models.insights import Finding, FindingKind
 from evalstore_cli import output, wording
 from evalstore_cli.examples import (
     HOW_TO_NAME,
@@ -251,16 +252,23 @@ def _counts(**numbers: int) -> list[str]:
 @click.argument("dataset")
 @click.option("--by", metavar="KEY", help="eval, variant, split, tag, or a dotted metadata path.")
 @click.option("--field", metavar="PATH", help="In place of --by, a metadata path that has one of those four names.")
+@click.option("--sort", type=click.Choice(["count", "-count"]), help="-count lists the largest first.")
 @selection_options
 @limit_options(on_terminal=50)
 @json_option
 def groups_command(
-    dataset: str, by: str | None, field: str | None, selection: SelectionOptions, limit: int | None, as_json: bool
+    dataset: str,
+    by: str | None,
+    field: str | None,
+    sort: Literal["count", "-count"] | None,
+    selection: SelectionOptions,
+    limit: int | None,
+    as_json: bool,
 ) -> None:
     """Count DATASET's examples for each value of a field."""
     if (by is None) == (field is None):
         raise click.UsageError("Give either --by or --field, such as --by split.")
-    groups = connect().groups(dataset, by, field=field, limit=limit, **selection)
+    groups = connect().groups(dataset, by, field=field, sort=sort, limit=limit, **selection)
     if as_json:
         output.print_json(groups)
         return
@@ -283,6 +291,7 @@ def groups_command(
 @click.argument("dataset")
 @click.option("--against", metavar="DATASET", help="Also report the examples that this other dataset has.")
 @click.option("--against-version", metavar="VERSION", help="That dataset's version or release.")
+@click.option("--kind", type=click.Choice([kind.value for kind in FindingKind]), help="Only the findings of this kind.")
 @selection_options
 @limit_options(on_terminal=50)
 @json_option
@@ -290,6 +299,7 @@ def check_command(
     dataset: str,
     against: str | None,
     against_version: str | None,
+    kind: FindingKind | None,
     selection: SelectionOptions,
     limit: int | None,
     as_json: bool,
@@ -298,7 +308,9 @@ def check_command(
     if against_version and not against:
         raise click.UsageError("--against-version needs --against.")
     with output.bar("Checking"):
-        findings = connect().check(dataset, against=against, against_version=against_version, limit=limit, **selection)
+        findings = connect().check(
+            dataset, against=against, against_version=against_version, kind=kind, limit=limit, **selection
+        )
     if as_json:
         output.print_json(findings)
     else:

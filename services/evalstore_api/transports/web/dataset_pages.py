@@ -9,7 +9,8 @@ from aiohttp import web
 from pydantic.alias_generators import to_camel
 
 from evalstore._internal import exact_json, inputs
-from evalstore._internal.rows import CONTENT_FIELDS
+from evalstore._internal.parts import changed_parts, parts_of
+from evalstore._internal.rows import CONTENT_FIELDS, REFERENCE_FIELDS, TASK_FIELDS
 from evalstore.errors import NotFound
 from evalstore.models.base import PageRequest
 from evalstore.models.selection import Selection
@@ -18,11 +19,18 @@ from evalstore_api.core.validation import validate
 from evalstore_api.transports.web.example_columns import Columns
 from evalstore_api.transports.web.filters import as_text
 from evalstore_api.transports.web.generation_pages import progress_of, unfinished
+from evalstore_api.transports.web.history_pages import mark_destroyed_files
 from evalstore_api.transports.web.rendering import redirect
 from evalstore_api.transports.web.visit import PAGE_SIZE, Json, Visit, view
 
 _SINGLE = ("version", "search", "filter", "hasExpected", "sequenceNumber", "sequenceNumbers")
 _REPEATED = ("tag", "split", "key", "sandbox")
+_SIDES = {
+    "Given to the agent": TASK_FIELDS,
+    "Withheld from the agent": [field for field in REFERENCE_FIELDS if field != "follow_ups"],
+    "Later turns": ["follow_ups"],
+    "Labels": ["tags", "split", "key", "metadata", "sandbox"],
+}
 _MOST_GROUPS = 200
 _MOST_CHANGES = 10
 _MOST_COUNTED_FIRST = 20_000
@@ -57,6 +65,7 @@ async def table(visit: Visit) -> web.Response:
     last = max(page["meta"]["pagination"]["totalPages"], 1)
     if page["meta"]["pagination"]["pageNumber"] > last:
         return redirect(visit.http.rel_url.raw_path + visit.link(pageNumber=last))
+    await mark_destroyed_files(visit, page["data"])
     opened = await _opened(visit, dataset)
     return visit.render(
         "examples.html",
@@ -119,11 +128,15 @@ async def _opened(visit: Visit, dataset: Json) -> Json:
         with contextlib.suppress(NotFound):
             example = await visit.get("examples.get", exampleId=example_id, version=version)
             if example["datasetId"] == dataset["id"]:
+                await mark_destroyed_files(visit, [example])
                 context["example"] = example
     if context["editable"]:
         context |= _for_the_editor(context.get("example", {}))
+    elif "example" in context:
+        context["sides"] = [(title, parts_of(example, map(to_camel, fields))) for title, fields in _SIDES.items()]
     if "example" in context and visit.may("reader"):
         context["history"] = await visit.reply("examples.history", exampleId=example_id, pageSize=_MOST_CHANGES)
+        context["changed_parts"] = changed_parts
     return context
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from urllib.parse import quote
 
 from evalstore._internal import exact_json
+from evalstore._internal.parts import message_part
 from evalstore._internal.readable import READABLE, call_text, dropped_text
 from evalstore._internal.text import stretches
 
@@ -101,7 +102,7 @@ def in_a_line(value: Any) -> str:
 
 
 def field_text(example: dict[str, Any], field: str) -> str:
-    """A field of an example, for reading and comparing."""
+    """A field of an example, for reading."""
     value = example.get(field)
     if value and field in READABLE:
         return READABLE[field](value)
@@ -120,15 +121,7 @@ def conversation(structured: Any) -> list[tuple[str, str]]:
     messages = structured.get("messages") if isinstance(structured, dict) else structured
     if not isinstance(messages, list) or not all(isinstance(each, dict) and "role" in each for each in messages):
         return []
-    return [(as_text(message["role"]), _said(message)) for message in messages]
-
-
-def _said(message: dict[str, Any]) -> str:
-    content = message.get("content")
-    parts = content if isinstance(content, list) else [content] if content else []
-    texts = [as_text(part.get("text", part) if isinstance(part, dict) else part) for part in parts]
-    others = {name: value for name, value in message.items() if name not in ("role", "content") and value}
-    return "\n".join([*texts, indented(others)] if others else texts)
+    return [(as_text(message["role"]), message_part(message).text) for message in messages]
 
 
 def calls(made: list[dict[str, Any]]) -> list[str]:

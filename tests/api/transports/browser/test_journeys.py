@@ -17,6 +17,7 @@ from tests.api.transports.browser.steps import (
     upload,
     visit,
 )
+from tests.support.agent_task import AGENT_TASK
 from tests.support.api_client import PREFIX, data, unique
 from tests.support.runs import adding, run_to_end, sums
 from tests.support.scripted_agents import drafting, replying
@@ -75,6 +76,8 @@ async def test_a_page_on_another_port_cannot_use_the_session(page, stack, api):
 async def test_axe_finds_nothing_serious_and_no_screen_overflows_a_phone(page, api, agents):
     dataset = await api.dataset(*sums(3, tags=["sum"], split="test", metadata={"level": 1}), *sums(1))
     example = (await api.examples(dataset))[0]
+    chat = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": AGENT_TASK["prompt"]}]
+    whole = await api.add(await api.dataset(), **AGENT_TASK, input=chat, metadata={"a": {"b": [1, True, None]}})
     data(await api.attach(example))
     data(await api.release(dataset, "v1"))
     await api.edit(example, expectedResponse="Two")
@@ -97,6 +100,8 @@ async def test_axe_finds_nothing_serious_and_no_screen_overflows_a_phone(page, a
         "/datasets": button(page, "Create New Dataset").click,
         f"{home}?by=tag": button(page, "Generate with AI").click,
         f"{home}?{opened}": None,
+        f"/datasets/{whole['datasetId']}?example={whole['id']}": None,
+        f"{home}?column=metadata.level&column=updatedAt&sort=-prompt": button(page, "Columns").click,
         home: import_a_file,
         **dict.fromkeys([f"{home}/versions", f"{home}/releases", f"{home}/check", f"/generations/{job['id']}"]),
         "/runs?start=any": None,

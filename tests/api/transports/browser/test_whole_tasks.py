@@ -13,9 +13,9 @@ async def test_the_form_shows_a_whole_task_and_an_edit_keeps_it(page, api, datas
     await visit(page, dataset, f"?example={example['id']}")
     parts = [
         "B. A refund or",
-        "find_order: Looks",
+        "Tool: find_order",
         '({"number": 4471})',
-        "2. Claims",
+        "Claims are open",
         "contains: refund",
         "Turn 2: Ref",
     ]
