@@ -55,5 +55,5 @@ async def test_markup_in_any_part_stays_text_in_the_panel_and_the_diff(page, api
         await expect(field(page, name)).to_have_value(MARKUP)
     await expect(page.locator("#panel img")).to_have_count(0)
     await visit(page, dataset, "/versions?to=2")
-    await shows(page, "main", "Follow-ups", "Turn 2: ")
-    await expect(page.locator(".difference dd").filter(has=page.locator("ins", has_text="<img"))).to_have_count(6)
+    await shows(page, "main", "Follow-ups", "Turn 2: ", f"Tool: {MARKUP}")
+    await expect(page.locator(".difference dd").filter(has=page.locator("ins", has_text="<img"))).to_have_count(5)
