@@ -1,0 +1,1 @@
+"""Upgrades from the last release, which is started for real. `python -m tests.upgrade` times the migrations."""
