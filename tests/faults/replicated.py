@@ -25,7 +25,7 @@ from tests.support.managed_broker import ManagedRabbitMQ, started
 
 _NODE_NAMES = [f"rabbit{number}@localhost" for number in (1, 2, 3)]
 # Until the other nodes have given up on a silent one, its consumers are still dealt messages. The default is 60 s.
-_CLUSTER_CONFIG = "net_ticktime = 15\ncluster_formation.peer_discovery_backend = classic_config\n" + "".join(
+_CLUSTER_CONFIG = "net_ticktime = 10\ncluster_formation.peer_discovery_backend = classic_config\n" + "".join(
     f"cluster_formation.classic_config.nodes.{number} = {name}\n" for number, name in enumerate(_NODE_NAMES, 1)
 )
 
