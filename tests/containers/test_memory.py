@@ -6,8 +6,9 @@ import time
 from contextlib import asynccontextmanager
 
 import pytest
+import xlsxwriter
 
-from tests.benchmarks.rows import write_file
+from tests.benchmarks.rows import RARE_WORD, write_file
 from tests.support.api_client import data
 from tests.support.runs import run_to_end, sums
 from tests.support.scripted_agents import openai_agent
@@ -50,17 +51,36 @@ async def test_at_rest(release):
         assert 0 < pod.peak_memory <= pod.memory_request
 
 
-async def test_two_large_imports_and_then_two_more_beside_two_checks_and_an_export(release, tmp_path):
+def write_sparse_workbook(path):
+    """A sheet is loaded whole. This one spans more cells than can be read within EVAL_IMPORT_MEMORY_BYTES."""
+    with xlsxwriter.Workbook(path, {"constant_memory": True}) as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.write_row(0, 0, ["prompt", *(f"column {number}" for number in range(1, 100))])
+        for row in range(1, 600_000):
+            sheet.write_number(row, 0, row)
+            sheet.write_number(row, 99, row)
+    return path
+
+
+async def test_large_imports_beside_checks_searches_and_an_export(release, tmp_path):
     api = release.api
     file = await asyncio.to_thread(write_file, tmp_path / "examples.jsonl", EXAMPLES)
+    workbook = await asyncio.to_thread(write_sparse_workbook, tmp_path / "sparse.xlsx")
 
     async def import_():
         dataset = await api.dataset()
         assert data(await api.import_(dataset, chunks_of(file), format="jsonl"))["created"] == EXAMPLES
         return dataset
 
+    async def import_workbook():
+        reply = await api.import_(await api.dataset(), workbook.read_bytes(), format="xlsx")
+        print(reply.status_code, reply.text[:300])
+
     async def check(dataset):
         data(await api.get(f"/datasets/{dataset['id']}/check"))
+
+    async def search(dataset):
+        assert data(await api.get(f"/datasets/{dataset['id']}/examples", params={"search": RARE_WORD}))
 
     async def export(dataset):
         async with api.stream("GET", f"/datasets/{dataset['id']}/examples/export?format=parquet") as reply:
@@ -68,9 +88,11 @@ async def test_two_large_imports_and_then_two_more_beside_two_checks_and_an_expo
 
     async with measured(release, f"Two imports of {EXAMPLES:,} examples, {file.stat().st_size / 1e6:.0f} MB each"):
         datasets = await asyncio.gather(import_(), import_())
-    async with measured(release, "Two such imports, two checks and an export"):
-        await asyncio.gather(import_(), import_(), *map(check, datasets), export(datasets[0]))
     file.unlink()
+    async with measured(release, "Two checks, two searches and a Parquet export of those"):
+        await asyncio.gather(*map(check, datasets), *map(search, datasets), export(datasets[0]))
+    async with measured(release, "Two workbooks of 60 million cells"):
+        await asyncio.gather(import_workbook(), import_workbook())
 
 
 async def test_as_many_trials_as_a_worker_takes(release):
