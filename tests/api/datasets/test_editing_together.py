@@ -126,6 +126,23 @@ async def test_deleting_a_selection_is_refused_only_for_an_edit_to_one_of_its_ow
     await stack.until_storage_is_exact()
 
 
+@pytest.mark.parametrize(
+    "selection",
+    [{"filter": {"topic": "refunds"}}, {"tag": "hard"}, {"search": "refund"}, {"split": "test"}, {"key": "k"}],
+)
+async def test_tagging_and_deleting_reach_only_the_selection_and_only_its_dataset(api, selection):
+    chosen = {"prompt": "A refund", "metadata": {"topic": "refunds"}, "tags": ["hard"], "split": "test", "key": "k"}
+    spared = {"prompt": "A parcel", "metadata": {"topic": "post"}, "tags": ["easy"]}
+    dataset, neighbour = await api.dataset(chosen, spared), await api.dataset(chosen, spared)
+    (_, other), others = await api.examples(dataset), await api.examples(neighbour)
+
+    assert data(await in_bulk(api, dataset, "tag", add=["money"], **selection))["count"] == 1
+    assert await api.prompts(dataset, tag="money") == ["A refund"]
+    assert data(await in_bulk(api, dataset, "delete", **selection))["count"] == 1
+
+    assert (await api.examples(dataset), await api.examples(neighbour)) == ([other], others)
+
+
 @pytest.mark.parametrize("selection", [{}, {"sequenceNumbers": [], "all": True}, {"exceptSequenceNumbers": [9]}])
 async def test_a_forgotten_or_empty_condition_cannot_reach_every_example(api, dataset, example, selection):
     error(await in_bulk(api, dataset, "delete", **selection), 422)

@@ -38,17 +38,14 @@ class Selected:
         """A query for each one's place in the table and a few columns, and its parameters. `more` start at $3."""
         snapshot = self._snapshot
         conditions = Conditions(snapshot.dataset_id, self._selection, 2 + len(more), snapshot.used_fields)
-        columns = "ctid as place, sequence_number, valid_from, valid_to, tags, input_artifact_id, expected_artifact_id"
-        # Only a revision that has been replaced needs a look-up.
+        # `ctid` is qualified, since a bare one would otherwise be taken from an enclosing update, and match every row.
         query = f"""
-            with picked as materialized (select example_id, {columns} from {matching_rows(conditions)})
-            select picked.* from picked where valid_to = {CURRENT}
-            union all
-            select latest.* from picked, lateral (
-                select example_id, {columns} from example_revisions where example_id = picked.example_id
-                order by valid_from desc limit 1
+            select latest.* from (select example_id from {matching_rows(conditions)} offset 0) picked, lateral (
+                select r.ctid as place, r.sequence_number, r.valid_from, r.valid_to, r.tags,
+                    r.input_artifact_id, r.expected_artifact_id
+                from example_revisions r where r.example_id = picked.example_id order by r.valid_from desc limit 1
             ) latest
-            where picked.valid_to < {CURRENT} and latest.valid_to = {CURRENT}
+            where latest.valid_to = {CURRENT}
         """
         return query, [snapshot.dataset_id, snapshot.version, *more, *conditions.parameters]
 
@@ -67,7 +64,10 @@ class Selected:
 
     async def close(self, tx: Connection, version: int) -> int:
         rows, parameters = self._rows(version)
-        query = f"update example_revisions set valid_to = $3 where ctid = any(array(select place from ({rows}) s))"
+        query = f"""
+            update example_revisions set valid_to = $3
+            where dataset_id = $1 and ctid = any(array(select place from ({rows}) selected))
+        """
         return rows_affected(await tx.execute(query, *parameters))
 
     async def retag(self, tx: Connection, version: int, add: Sequence[str], remove: Sequence[str]) -> Retagged:
@@ -87,7 +87,7 @@ class Selected:
         ((total, largest),) = await tx.fetch(
             f"""
             with closed as (
-                update example_revisions set valid_to = $3 where ctid = any(array(
+                update example_revisions set valid_to = $3 where dataset_id = $1 and ctid = any(array(
                     select place from ({rows}) selected
                     where not coalesce(tags, '[]')::jsonb ?& $4::text[] or tags::jsonb ?| $5::text[]
                 )) returning *
