@@ -39,9 +39,9 @@ _IN_ORDER = "dataset_id = $1 and sequence_number > 0 and valid_from <= $2 and va
 _BY_FILTER = "coalesce(metadata, tags) is not null and $2::int <@ int4range(valid_from, valid_to)"
 # Ended revisions are looked at only for a version that has some, so history costs the latest version nothing.
 _FILTERED = f"""(
-    select ctid, * from example_revisions where {_BY_FILTER} and valid_to >= 2147483647
+    select * from example_revisions where {_BY_FILTER} and valid_to >= 2147483647
     union all
-    select ctid, * from example_revisions where {_BY_FILTER} and valid_to <> 2147483647
+    select * from example_revisions where {_BY_FILTER} and valid_to <> 2147483647
         and exists (select from example_revisions where dataset_id = $1 and valid_to < 2147483647 and valid_to > $2)
 ) example_revisions"""
 
