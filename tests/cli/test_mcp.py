@@ -65,6 +65,7 @@ async def test_an_assistant_adds_examples_and_reads_a_runs_failures_through_the_
         assert "ZeroDivisionError" in failed["error"]["message"]
         worse = (await call(client, "compare_runs", runId=run["id"]))["worseExamples"]
         assert [example["sequenceNumber"] for example in worse] == [2]
+        assert await call(client, "dataset_health", dataset=run["datasetId"], kind="suspectReference") == []
 
 
 async def test_not_even_an_admins_assistant_can_change_or_delete_an_example(api, assistant):

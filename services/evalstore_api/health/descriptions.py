@@ -1,5 +1,6 @@
 """Puts findings into words, with the answers behind them and the trial from which each could be accepted."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -25,7 +26,9 @@ from evalstore_api.runs.state import RunState
 from evalstore_api.runs.trials import as_given
 
 _MOST_ANSWERS = 5
-_EXCERPT = 300
+_EXCERPT = 600
+_NAMEABLE = re.compile(r"-?[\d.]{1,20}|[A-Z]{1,2}")
+"""A number or a choice's letter. Other answers are reduced to words that would not read well."""
 
 
 class _Trial(NamedTuple):
@@ -43,6 +46,7 @@ class _Shown(NamedTuple):
     """What is kept of a trial once it has been read."""
 
     answer: GivenAnswer
+    final: str | None
     prompt: str
     reference: str | None
 
@@ -73,7 +77,7 @@ async def describe(call: Call, evidence: Evidence, found: Findings, version: int
         finding = HealthFinding(
             kind=KINDS[kind],
             example_id=example_id,
-            detail=_DETAILS[KINDS[kind]](its_trials, groups[0]),
+            detail=_detail(KINDS[kind], its_trials, answers[0]),
             sequence_number=numbers[example_id],
             version=version,
             prompt=answers[0].prompt,
@@ -159,7 +163,7 @@ def _show(job: RunState, trial: StoredTrial, group: Sequence[_Trial]) -> _Shown:
         into=[each for each in into if (each == "expectedToolCalls") == answer.is_tool_call],
     )
     reference = _reference_text(example, answer.turn, prefers_calls=answer.is_tool_call)
-    return _Shown(shown, _excerpt(example.prompt), reference and _excerpt(reference))
+    return _Shown(shown, answer.text, _excerpt(example.prompt), reference and _excerpt(reference))
 
 
 def _reference_text(example: Row, turn: int, *, prefers_calls: bool) -> str | None:
@@ -187,13 +191,14 @@ def _agents(tried: Sequence[_Trial]) -> list[str]:
     return sorted({trial.agent for trial in tried})
 
 
-def _of_suspect(tried: Sequence[_Trial], agreeing: Sequence[_Trial]) -> str:
-    return (
-        f"{len(_agents(agreeing))} of {len(_agents(tried))} agents give the same answer, and it is not the reference."
-    )
+def _detail(kind: HealthKind, tried: Sequence[_Trial], first: _Shown) -> str:
+    if kind is not HealthKind.SUSPECT_REFERENCE:
+        return _of_flaky(tried) if kind is HealthKind.FLAKY else _of_failing(tried)
+    said = f"answer {first.final}" if _NAMEABLE.fullmatch(first.final or "") else "give the same answer"
+    return f"{len(first.answer.agents)} of {len(_agents(tried))} agents {said}, which is not the reference."
 
 
-def _of_failing(tried: Sequence[_Trial], _: Sequence[_Trial]) -> str:
+def _of_failing(tried: Sequence[_Trial]) -> str:
     agents = _agents(tried)
     lead = f"All {len(tried)} trials failed, {f'of {len(agents)} agents' if agents[1:] else f'all of {agents[0]}'}."
     if all(trial.outcome == Outcome.AGENT_FAILED for trial in tried):
@@ -203,7 +208,7 @@ def _of_failing(tried: Sequence[_Trial], _: Sequence[_Trial]) -> str:
     return f"{lead} The task may be unclear or lack something, or just be hard."
 
 
-def _of_flaky(tried: Sequence[_Trial], _: Sequence[_Trial]) -> str:
+def _of_flaky(tried: Sequence[_Trial]) -> str:
     by_series: defaultdict[int, list[_Trial]] = defaultdict(list)
     for trial in tried:
         if trial.outcome != Outcome.AGENT_FAILED:
@@ -216,10 +221,3 @@ def _of_flaky(tried: Sequence[_Trial], _: Sequence[_Trial]) -> str:
     if failing.intersection(trial.answer for trial in passed):
         return f"{lead} The same answer both passed and failed, so its wording or the evaluator decides."
     return f"{lead} The task may have more than one fair reading."
-
-
-_DETAILS = {
-    HealthKind.SUSPECT_REFERENCE: _of_suspect,
-    HealthKind.ALWAYS_FAILS: _of_failing,
-    HealthKind.FLAKY: _of_flaky,
-}

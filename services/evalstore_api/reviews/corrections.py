@@ -6,7 +6,7 @@ from typing import Any
 from asyncpg import Record
 from pydantic.alias_generators import to_snake
 
-from evalstore._internal.rows import REFERENCE_FIELDS, TASK_FIELDS
+from evalstore._internal.rows import TASK_FIELDS
 from evalstore.errors import Conflict, VersionConflict
 from evalstore.evaluation.final_answers import obstacle_to, stored_letter
 from evalstore.models.base import Page, PageMeta, VersionedWrite
@@ -98,7 +98,7 @@ async def confirm_reply(call: Call, request: ConfirmReply) -> Encoded[Example]:
     async with call.connection() as connection:
         current = await revisions.require(connection, request.example_id)
     logged = reply_of(ExampleContent.from_row(current.row).metadata)
-    if request.if_version is None and any(getattr(current, name) for name in REFERENCE_FIELDS):
+    if request.if_version is None and (current.expected_response or current.expected_tool_calls):
         raise VersionConflict(
             "The example has a reference already. Read it again. "
             f"To replace that, pass its version, {current.valid_from}, as ifVersion."

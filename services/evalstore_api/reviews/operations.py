@@ -1,6 +1,6 @@
 """Giving verdicts on trials, and reading how well the evaluators agree with them."""
 
-from typing import Any
+from collections.abc import Sequence
 from uuid import UUID
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from evalstore.errors import Conflict, Forbidden, NotFound
 from evalstore.evaluation.final_answers import references_open_to
 from evalstore.models.base import Page
-from evalstore.models.evaluators import JUDGE, Evaluator
+from evalstore.models.evaluators import FUNCTION, JUDGE, Evaluator
 from evalstore.models.reviews import (
     Agreement,
     DeleteReview,
@@ -32,9 +32,6 @@ from evalstore_api.reviews import agreement, queries
 from evalstore_api.runs import trials
 from evalstore_api.runs.queries import runs
 from evalstore_api.runs.state import RunState
-
-# All scores go, since one evaluator's hints at another's.
-_UNSCORED: dict[str, Any] = {"scores": {}, "score_reasons": {}, "score_errors": {}, "judge_reason": None}
 
 
 async def _replay(_: Call, request: PutReview, record: str) -> Review:
@@ -113,7 +110,7 @@ async def get_review_step(call: Call, request: GetReviewStep) -> ReviewStep:
         reviews: list[Review] = []
         into: list[Reference] = []
         rank, is_blind = 0, False
-        if trial_id := request.trial_id or _id_at(unreviewed, 0):
+        if trial_id := request.trial_id or _id_at(queue if request.disagreements else unreviewed, 0):
             trial = await queries.find_trial(connection, trial_id)
             if trial.run_id != job.id:
                 raise queries.trial_not_found(trial_id)
@@ -122,13 +119,16 @@ async def get_review_step(call: Call, request: GetReviewStep) -> ReviewStep:
             as_given = trials.as_given(job, stored.example, trial.repeat)
             into = references_open_to(stored.result, stored.example, as_given, job.definitions)
             # A reader can give no verdict, so there is none to sway.
-            if is_blind := call.role.includes(Role.EDITOR) and rank not in done:
-                shown = shown.model_copy(update=_UNSCORED)
-            else:
+            if call.role.includes(Role.EDITOR):
+                is_blind = rank not in done
+                # Before the verdict all scores go, since one hints at another. After it, other judges await theirs.
+                others = [each for each in job.definitions if each.kind in (JUDGE, FUNCTION) and each != evaluator]
+                shown = _without_scores(shown, job.definitions if is_blind else others)
+            if not is_blind:
                 key = (trial.example_id, trial.id)
                 reviews = await queries.of_trials(connection, job, call.caller, evaluator.name, [key])
 
-    others = unreviewed[unreviewed["rank"] != rank]
+    left = unreviewed[unreviewed["rank"] != rank]
     return ReviewStep(
         evaluator=evaluator,
         total=len(queue),
@@ -140,7 +140,7 @@ async def get_review_step(call: Call, request: GetReviewStep) -> ReviewStep:
         previous=_id_at(queue[queue["rank"] < rank] if shown else queue, -1),
         next=shown and _id_at(queue[queue["rank"] > rank], 0),
         # Those that were skipped come round again.
-        next_unreviewed=_id_at(others[others["rank"] > rank], 0) or _id_at(others, 0),
+        next_unreviewed=_id_at(left[left["rank"] > rank], 0) or _id_at(left, 0),
     )
 
 
@@ -151,6 +151,15 @@ def _evaluator_of(job: RunState, name: str | None) -> Evaluator:
     if name not in job.evaluators:
         raise invalid("evaluator", f"is not one of the run's, which are {', '.join(job.evaluators)}")
     return job.definitions[job.evaluators.index(name)]
+
+
+def _without_scores(trial: Trial, hidden: Sequence[Evaluator]) -> Trial:
+    names = {each.name for each in hidden}
+    kept = {
+        field: {name: value for name, value in getattr(trial, field).items() if name not in names}
+        for field in ("scores", "score_reasons", "score_errors")
+    }
+    return trial.model_copy(update=kept | {"judge_reason": None}) if hidden else trial
 
 
 async def _disagreeing(connection: Connection, job: RunState, evaluator: Evaluator) -> list[UUID]:

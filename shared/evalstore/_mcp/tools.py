@@ -12,6 +12,7 @@ from evalstore.client._session import HttpCall, Session
 from evalstore.models.base import Request
 from evalstore.models.datasets import CreateDataset, DatasetRequest, ListDatasets
 from evalstore.models.examples import ExampleBatch, GetExample, ListExamples
+from evalstore.models.health import ListHealthFindings
 from evalstore.models.insights import ListGroups
 from evalstore.models.runs import CompareRuns, ListRuns, ListTrials, RunRequest
 
@@ -96,5 +97,11 @@ TOOLS = [
         "GET /runs/{run_id}/compare",
         CompareRuns,
         "Compare a run with its baseline or another run, and list the examples that got worse.",
+    ),
+    Tool(
+        "dataset_health",
+        "GET /datasets/{dataset_id}/health",
+        ListHealthFindings,
+        "List the examples whose reference is probably wrong, that always fail or that are flaky, from their runs.",
     ),
 ]

@@ -25,7 +25,7 @@ _DECLINING = re.compile(
     r"\b(?:i (?:do not|don.t) know|no idea|(?:i am|i.m) (?:not sure|sorry|unable)|i (?:cannot|can.t))\b", re.IGNORECASE
 )
 # A number alone, or under its working as GSM8K has it.
-_NUMERIC_REFERENCE = re.compile(r"(?:\A|####)\s*[-$€£]*[\d.,/]*\d%?\s*\Z")
+_NUMERIC_REFERENCE = re.compile(r"(?:\A|####)\s*[-$€£]*\d[\d,]*(?:[./]\d+)?%?\s*\Z")
 _READ_CHARACTERS = 4000
 """Of a longer text, only the end is read."""
 
@@ -109,8 +109,9 @@ def _reduction(prompt: str, reference: str, *, by_number: bool) -> Callable[[str
 
 
 def _final_number(text: str) -> str | None:
-    with suppress(ValueError):
-        return str(last_number(text))
+    with suppress(ValueError, OverflowError):
+        number = last_number(text)
+        return str(number if number.denominator == 1 else float(number))
     return None
 
 

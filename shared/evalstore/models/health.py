@@ -22,7 +22,7 @@ class GivenAnswer(Model):
     """An answer that agents gave, and the trial with its shortest wording."""
 
     text: str
-    """At most 300 characters of the choice, the tool calls, the response, or the agent's error."""
+    """At most 600 characters of the choice, the tool calls, the response, or the agent's error."""
     turn: int
     """Which turn of the conversation it answers, from 1."""
     passed: bool
@@ -42,7 +42,7 @@ class HealthFinding(Model):
     version: int
     """The dataset's version that the finding holds for. A fix passes it as `ifVersion`."""
     prompt: str
-    """Like `reference`, at most 300 characters of it."""
+    """Like `reference`, at most 600 characters of it."""
     reference: str | None
     """What was expected in the turn of the first answer."""
     trials: int

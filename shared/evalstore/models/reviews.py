@@ -109,7 +109,10 @@ class ReviewStep(Model):
     trial: Trial | None
     """Null once the caller has reviewed them all."""
     blind: bool
-    """True until the caller has given a verdict. The trial then has no scores or reasons, and `reviews` is empty."""
+    """True until the caller has given a verdict. The trial then has no scores or reasons, and `reviews` is empty.
+
+    The scores of the run's other judges and functions stay out afterwards too. A reader sees them all.
+    """
     reviews: list[Review]
     into: list[Reference]
     """The references that `POST /trials/{id}/accept` could put the trial's answer in."""
@@ -163,7 +166,7 @@ class GetReviewStep(Selection, RunRequest):
     evaluator: str | None = None
     """By default the run's first judge, or else its first evaluator."""
     trial_id: UUID | None = None
-    """By default, the first that the caller has not reviewed."""
+    """By default, the first that the caller has not reviewed, or the first disagreement."""
     disagreements: bool = False
     """Only the trials in which the evaluator and people disagree."""
 

@@ -34,7 +34,7 @@ async def test_a_reference_that_agents_contradict_alike_is_suspect_until_it_is_f
     (answer,) = finding["answers"]
     assert (finding["kind"], finding["exampleId"], finding["reference"]) == ("suspectReference", wrong["id"], "7")
     assert (answer["text"], answer["agents"]) == ("6", sorted([first.name, second.name]))
-    assert finding["detail"].startswith("2 of 2 agents")
+    assert finding["detail"] == "2 of 2 agents answer 6, which is not the reference."
 
     fix = {"into": "expectedResponse", "ifVersion": finding["version"]}
     data(await api.post(f"/trials/{answer['trialId']}/accept", json=fix))

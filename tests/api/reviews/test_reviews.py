@@ -65,9 +65,21 @@ async def test_each_trial_comes_once_with_scores_and_other_verdicts_hidden_until
         assert sorted(seen) == sorted(trial["id"] for trial in run["trials"][:5])
         assert (await step_of(reader, run))["trial"]["scores"]
     assert (await step_of(api, run, tag="few"))["total"] == 1
-    assert (await step_of(api, run, disagreements=True))["total"] == 2
+    differing = await step_of(api, run, disagreements=True)
+    assert (differing["total"], differing["previous"], differing["trial"]["scores"]) == (2, None, {"judge": 0})
     elsewhere = (await judged(api, dataset, [1] * 6))["trials"][0]
     error(await api.get(f"/runs/{run['id']}/review", params={"trialId": elsewhere["id"]}), 404)
+
+
+async def test_a_verdict_for_one_judge_does_not_show_anothers_score(api):
+    result = {"response": "2", "scores": {"judge": 1, "tone": 0}, "scoreReasons": {"tone": "Curt"}}
+    evaluators = [JUDGE, JUDGE | {"name": "tone"}, "number"]
+    run = await recorded(api, await api.dataset(*sums(1)), "A", [result], evaluators=evaluators)
+    data(await review(api, run["trials"][0], 1))
+
+    shown = (await step_of(api, run, trialId=run["trials"][0]["id"]))["trial"]
+    assert (shown["scores"], shown["scoreReasons"]) == ({"judge": 1, "number": 1}, {})
+    assert (await step_of(api, run, evaluator="tone"))["blind"]
 
 
 async def test_agreement_gives_kappa_and_the_trials_in_which_the_judge_differs(stack, api):

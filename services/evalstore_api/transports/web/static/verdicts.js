@@ -53,6 +53,9 @@ on("click", "[data-withdraw]", ({ form }) =>
   }),
 );
 
+// A key that is held down would give verdicts on trials that nobody has read.
+addEventListener("keydown", (event) => event.repeat && $("#step") && !event.target.matches("textarea") && event.stopPropagation(), { capture: true });
+
 on("keydown", "#step textarea", (text, event) => {
   if (event.key === "Escape" && !event.isComposing) $("#step-title").focus({ preventScroll: true });
 });
