@@ -10,7 +10,8 @@ import pytest
 from evalstore_api.transports.web.routes import VIEWS
 from evalstore_local.stack import request_link
 from tests.support.api_client import PREFIX, data, error, unique
-from tests.support.runs import adding, run_to_end
+from tests.support.reviews import review
+from tests.support.runs import adding, run_to_end, trials_of
 
 MARKUP = "<script>alert(1)</script>\"'><b"
 
@@ -115,7 +116,10 @@ async def test_stored_text_stays_text_on_every_page_under_a_strict_policy(stack,
     dataset = await api.dataset(fields, fields, name=unique(MARKUP))
     example = await api.edit((await api.examples(dataset))[0], key=MARKUP)
     run = await run_to_end(api, dataset, await agents(adding(), description=MARKUP))
+    trial = (await trials_of(api, run))[0]
+    data(await review(api, trial, 1, MARKUP, evaluator="exact_match"))
     ids = {"dataset": dataset["id"], "run": run["id"], "generation": MARKUP.replace("/", "")}
+    ids |= {"example": example["id"], "trial": trial["id"]}
     query = {"example": example["id"], "search": MARKUP, "by": MARKUP, "tab": "golden", "baseline": ""}
 
     async with signed_in(stack) as browser:
@@ -134,6 +138,7 @@ async def test_a_solver_sees_no_more_on_a_page_than_by_api(stack, api, agents):
     data(await api.attach(example, name="SECRET.txt", role="expectedArtifact"))
     run = await run_to_end(api, dataset, await agents(adding()))
     ids = {"dataset": dataset["id"], "run": run["id"], "generation": run["id"]}
+    ids |= {"example": example["id"], "trial": (await trials_of(api, run))[0]["id"]}
 
     async with stack.as_role("solver") as solver, signed_in(stack, solver.token) as browser:
         for response in await every_view(browser, ids, {"example": example["id"]}):
