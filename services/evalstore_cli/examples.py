@@ -67,15 +67,33 @@ def find_example(client: Client, dataset: DatasetInfo, name: str, version: Versi
 
 
 def find_example_id(client: Client, dataset: DatasetInfo, name: str) -> UUID:
-    """An id also names an example that was deleted, which lives on in the history."""
+    """Also finds an example that was deleted, which lives on in the history."""
     if example_id := as_uuid(name):
         with suppress(NotFound):
             for entry in client.history(example_id, limit=1):
                 if (example := entry.after or entry.before) and example.dataset_id == dataset.id:
                     return example_id
-    found = find_example(client, dataset, name).id
+    try:
+        found = find_example(client, dataset, name).id
+    except NotFound:
+        if (found := _deleted_id(client, dataset, name)) is None:
+            raise
     assert found
     return found
+
+
+def _deleted_id(client: Client, dataset: DatasetInfo, name: str) -> UUID | None:
+    kind, _, rest = name.partition(":")
+    key = rest if kind == "key" and rest else None if kind == "number" and _is_number(rest) else name
+    number = rest if kind == "number" else name
+    entries = [
+        *(client.list_deleted(dataset, key=key, limit=10) if key and key.strip() else ()),
+        *(client.list_deleted(dataset, number=int(number), limit=10) if _is_number(number) and int(number) else ()),
+    ]
+    ids = list(dict.fromkeys(entry.example_id for entry in entries))
+    if len(ids) > 1:
+        raise Invalid(f"{name} names several deleted examples. Give one of their ids: {', '.join(map(str, ids))}.")
+    return ids[0] if ids else None
 
 
 def file_of(example: Example, role: RoleName) -> Artifact:

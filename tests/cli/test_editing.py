@@ -14,3 +14,6 @@ async def test_examples_are_sorted_tagged_and_deleted_by_selection(stack, api, t
     await evalstore("edit", name, "--description", "Levels")
 
     assert (await api.prompts(dataset), (await api.refresh(dataset))["description"]) == (["Q2"], "Levels")
+
+    await evalstore("delete", name, 3, "--purge", "--yes")
+    assert await api.prompts(dataset, version=1) == ["Q1", "Q2"]

@@ -23,7 +23,7 @@ from evalstore_api.transports.web.history_pages import mark_destroyed_files
 from evalstore_api.transports.web.rendering import redirect
 from evalstore_api.transports.web.visit import PAGE_SIZE, Json, Visit, view
 
-_SINGLE = ("version", "search", "filter", "hasExpected", "sequenceNumber", "sequenceNumbers")
+_SINGLE = ("version", "search", "filter", "hasExpected", "sequenceNumber", "sequenceNumbers", "exceptSequenceNumbers")
 _REPEATED = ("tag", "split", "key", "sandbox")
 _SIDES = {
     "Given to the agent": TASK_FIELDS,
@@ -174,6 +174,8 @@ class Narrowing:
             listed.append(("number", number, self._link(sequenceNumber=None)))
         if numbers := self._selection.sequence_numbers:
             listed.append(("numbers", ", ".join(map(str, numbers)), self._link(sequenceNumbers=None)))
+        if numbers := self._selection.except_sequence_numbers:
+            listed.append(("except", ", ".join(map(str, numbers)), self._link(exceptSequenceNumbers=None)))
         return listed
 
     def _values(self, path: str) -> list[Any]:

@@ -106,11 +106,6 @@ def field_text(example: dict[str, Any], field: str) -> str:
     value = example.get(field)
     if value and field in READABLE:
         return READABLE[field](value)
-    if value and field.endswith("Artifact"):
-        return f"{value['filename']} ({size(value['size'])}, version {value['version']}) {value['description'] or ''}"
-    if field == "input" and (turns := conversation(value)):
-        others = {name: item for name, item in value.items() if name != "messages"} if isinstance(value, dict) else {}
-        return "\n".join([*(f"{role}: {text}" for role, text in turns), indented(others)]).rstrip("\n")
     if value and field == "tags":
         return ", ".join(value)
     return value if isinstance(value, str) else indented(value)

@@ -6,7 +6,7 @@ import re
 from playwright.async_api import expect
 
 from evalstore_api.transports.web import dataset_pages
-from tests.api.transports.browser.steps import agree, button, choice, download, field, link, rows, told, visit
+from tests.api.transports.browser.steps import agree, button, choice, dialog, download, field, link, rows, told, visit
 from tests.support.api_client import data, jsonl
 
 
@@ -88,6 +88,10 @@ async def test_ticks_stay_on_their_examples_whatever_happens_meanwhile(page, api
     await tick(page, 4).uncheck()
     await expect(page.locator("#bulk")).to_contain_text("4 selected")
     assert await exported(page) == ["Q3 edited", "Q5 edited", "Q6", "Q7"]
+    await link(page, "Run").click()
+    await expect(dialog(page)).to_contain_text(re.compile("except.*: 4", re.IGNORECASE))
+    await page.go_back()
+    await expect(page.locator("#bulk")).to_contain_text("4 selected")
     await api.add(dataset, "Unseen")
     await button(page, "Tag").click()
     await field(page, "Add tags").fill("new")

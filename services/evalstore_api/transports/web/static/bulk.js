@@ -1,4 +1,4 @@
-// Ticks, and tagging, deleting or exporting the ticked examples. Ticks are kept by id for each view, across its pages.
+// Ticks, and tagging, deleting, exporting or running the ticked examples. Ticks are kept by id, for each view.
 import { Refusal, request } from "./api.js";
 import { $, $$, commaList, counted, on } from "./dom.js";
 import { attempt, confirmed, submitting, toast } from "./feedback.js";
@@ -101,7 +101,8 @@ async function selected() {
   if (!isAll) return { version, sequenceNumbers: numbers };
   const query = new URLSearchParams(selection);
   const conditions = [...query].map(([name, value]) => [name, query.getAll(name).length > 1 ? query.getAll(name) : value]);
-  return { ...Object.fromEntries(conditions), version, all: true, exceptSequenceNumbers: numbers };
+  const excepted = query.get("exceptSequenceNumbers")?.split(",") ?? [];
+  return { ...Object.fromEntries(conditions), version, all: true, exceptSequenceNumbers: [...excepted, ...numbers] };
 }
 
 async function send(action, selection, more) {
@@ -140,7 +141,7 @@ on("click", "[data-bulk-delete]", (button) =>
   }),
 );
 
-on("click", "#export-menu a", (link, event) => {
+on("click", "#export-menu a, #start-run", (link, event) => {
   if (!$("#bulk") || $("#bulk").hidden) return;
   event.preventDefault();
   attempt({}, async () => {
@@ -148,6 +149,7 @@ on("click", "#export-menu a", (link, event) => {
     const name = selection.all ? "exceptSequenceNumbers" : "sequenceNumbers";
     const url = new URL(link.href);
     url.searchParams.delete(name);
+    url.searchParams.set("version", selection.version);
     // Commas are left as they are, since escaped ones would make a long list too long for an address.
     location.assign(selection[name].length ? `${url}&${name}=${selection[name]}` : url);
   });
