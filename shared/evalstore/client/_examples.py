@@ -151,7 +151,10 @@ class ExampleMethods(DatasetMethods):
     async def delete_examples(
         self, dataset: DatasetRef, *, dry_run: bool = False, **options: Unpack[BulkOptions]
     ) -> BulkResult:
-        """Delete a selection, as one version. With `version`, it is refused if one of them was edited since."""
+        """Delete a selection, as one version. With `version`, it is refused if one of them was edited since.
+
+        To destroy files, give the `version` that a dry run counted, or name the examples by number or key.
+        """
         route = "POST /datasets/{dataset_id}/examples/delete"
         call = await self._about(dataset, route, True, dry_run=dry_run, **_given(options))
         return await self._session.one(BulkResult, call)

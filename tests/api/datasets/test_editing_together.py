@@ -116,6 +116,7 @@ async def test_deleting_a_selection_is_refused_only_for_an_edit_to_one_of_its_ow
     await api.edit(three, prompt="Edited")
 
     assert "(#3)" in error(await in_bulk(api, dataset, "delete", version=2, all=True), 409)
+    assert "have files" in error(await in_bulk(api, dataset, "delete", search="O"), 409)
     planned = data(await in_bulk(api, dataset, "delete", version=2, sequenceNumbers=[1, 2], dryRun=True))
     assert (planned["count"], planned["files"], len(await api.examples(dataset))) == (2, 1, 3)
     assert data(await in_bulk(api, dataset, "delete", version=2, sequenceNumbers=[1, 2]))["count"] == 2

@@ -2,7 +2,7 @@
 
 from pydantic.alias_generators import to_camel
 
-from evalstore.errors import Invalid, TooLarge, VersionConflict
+from evalstore.errors import Conflict, Invalid, TooLarge, VersionConflict
 from evalstore.models.examples import BulkResult, BulkWrite, DeleteExamples, TagExamples
 from evalstore.models.selection import ALTERNATIVES
 from evalstore.models.tokens import Role
@@ -43,7 +43,10 @@ async def tag_examples(call: Call, request: TagExamples) -> BulkResult:
 
 @operation("examples.delete_many", "POST /datasets/{dataset_id}/examples/delete", role=Role.EDITOR, slow=True)
 async def delete_examples(call: Call, request: DeleteExamples) -> BulkResult:
-    """Delete a selection and destroy its files, unless one of its examples was edited since the selection's version."""
+    """Delete a selection and destroy its files, unless one of its examples was edited since the selection's version.
+
+    If any has a file, the request must give a version, or name the examples by number or key.
+    """
     _require_a_condition(request)
     async with locked(call, request.dataset_id, request.if_version) as (tx, dataset):
         snapshot = await snapshot_of(tx, dataset.id, request.version)
@@ -58,6 +61,11 @@ async def delete_examples(call: Call, request: DeleteExamples) -> BulkResult:
         result = BulkResult(count=targets.total, files=len(targets.artifact_ids), version=snapshot.version)
         if request.dry_run:
             return result
+        if targets.artifact_ids and not _names_its_examples(request):
+            raise Conflict(
+                f"Some of the {targets.total:,} selected examples have files, which would be destroyed. "
+                "Count them with dryRun=true, and then send the version that it gives."
+            )
         await selected.close(tx, dataset.version + 1)
         version = await record_version(
             call,
@@ -73,6 +81,12 @@ async def delete_examples(call: Call, request: DeleteExamples) -> BulkResult:
         result = result.model_copy(update={"version": version, "held_by_releases": held_by})
         await call.remember(tx, result)
     return result
+
+
+def _names_its_examples(request: DeleteExamples) -> bool:
+    """Otherwise a filter could reach an example, and a file, that the caller has never seen."""
+    is_pinned = request.version is not None or request.if_version is not None
+    return is_pinned or bool(request.key or request.sequence_number or request.sequence_numbers)
 
 
 def _require_a_condition(request: BulkWrite) -> None:

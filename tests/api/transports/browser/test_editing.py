@@ -133,8 +133,12 @@ async def test_edits_outlive_back_and_an_ended_session(page, stack, api, dataset
 
     (example,) = await api.examples(dataset)
     assert (example["prompt"], example["acceptedResponses"]) == ("Typed, then left", ["Added, then left"])
+    await field(page, "Prompt").fill("Not wanted")
     await page.reload()
-    await expect(page.locator("#restored")).to_be_hidden()
+    await button(page, "Discard them").click()
+    await expect(field(page, "Prompt")).to_have_value("Typed, then left")
+    await page.reload()
+    await expect(field(page, "Prompt")).to_have_value("Typed, then left")
 
 
 async def test_another_persons_edit_is_never_overwritten_unseen(page, api, dataset):

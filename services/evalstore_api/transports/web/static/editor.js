@@ -56,7 +56,10 @@ on("restructure", "#editor", (form, { detail }) => {
   focus(...detail);
 });
 
-on("reset", "#editor", (form) => {
+on("reset", "#editor", (form, event) => {
+  // The browser would go on to empty the controls that are drawn here.
+  event.preventDefault();
+  $("#editor-message").value = "";
   forgetWaiting();
   start(form);
 });
