@@ -138,7 +138,9 @@ async def test_tagging_and_deleting_reach_only_the_selection_and_only_its_datase
     (_, other), others = await api.examples(dataset), await api.examples(neighbour)
 
     assert data(await in_bulk(api, dataset, "tag", add=["money"], **selection))["count"] == 1
-    assert await api.prompts(dataset, tag="money") == ["A refund"]
+    assert data(await in_bulk(api, dataset, "tag", add=["late"], version=1, **selection))["count"] == 1
+    assert await api.prompts(dataset, tag=["money", "late"]) == ["A refund"]
+    assert "(#1)" in error(await in_bulk(api, dataset, "delete", version=1, **selection), 409)
     assert data(await in_bulk(api, dataset, "delete", **selection))["count"] == 1
 
     assert (await api.examples(dataset), await api.examples(neighbour)) == ([other], others)
