@@ -14,6 +14,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import httpx
+import msgspec
 from a2a.client import Client, ClientConfig, ClientFactory
 from a2a.client.card_resolver import parse_agent_card
 from a2a.types import (
@@ -143,15 +144,14 @@ class _OriginClient(httpx.AsyncClient):
         self._parse_url = lru_cache(maxsize=256)(httpx.URL)
 
     def build_request(self, method: str, url: httpx.URL | str, **options: Any) -> httpx.Request:
-        parts: dict[str, Any] = {name: options.get(name) for name in ("json", "params", "headers")}
-        return httpx.Request(method, self._parse_url(url), **parts)
+        # Given a stream, httpx adds no headers of its own. aiohttp sets the host and the length for each redirect.
+        stream = httpx.ByteStream(b"" if (sent := options.get("json")) is None else msgspec.json.encode(sent))
+        params, headers = options.get("params"), options.get("headers")
+        return httpx.Request(method, self._parse_url(url), params=params, headers=headers, stream=stream)
 
     async def send(self, request: httpx.Request, **_: Any) -> httpx.Response:
-        # aiohttp sets the host and the length anew for each redirect.
-        given = [*self.headers.items(), *request.headers.items()]
-        headers = {name: value for name, value in given if name not in ("host", "content-length")}
-        url = parse_url(str(request.url))
-        body = await _ORIGIN.get().request(request.method, url, request.content or None, headers)
+        url, headers = parse_url(str(request.url)), dict([*self.headers.items(), *request.headers.items()])
+        body = await _ORIGIN.get().request(request.method, url, request.read() or None, headers)
         if b'"timestamp"' in body and a2a_messages.drop_timestamp(reply := json.loads(body)):
             body = json.dumps(reply).encode()
         return httpx.Response(200, content=body, request=request)
