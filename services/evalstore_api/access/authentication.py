@@ -24,7 +24,7 @@ NAME_PREFIX = "oidc:"
 
 # For a token that is fresh from a provider whose clock is ahead. Expiry is checked without it.
 CLOCK_SKEW_SECONDS = 60
-_NAME_CLAIMS = ("preferred_username", "email", "sub")
+_NAME_CLAIMS = ("preferred_username", "email", "upn", "unique_name", "sub")
 _SPACE_SEPARATED_CLAIMS = ("scope", "scp")
 _GRANT = re.compile(rf"(?:([\w-]{{1,63}}):)?({'|'.join(Role)})", re.ASCII)
 _FAULTS: dict[type[Exception], str] = {
