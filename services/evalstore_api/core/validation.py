@@ -10,6 +10,7 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
 from evalstore._internal import exact_json
+from evalstore._internal.faults import in_words
 from evalstore._internal.limits import Limits
 from evalstore._internal.text import near_miss
 from evalstore.errors import Invalid, Malformed, NotFound, Problem
@@ -21,27 +22,6 @@ _MOST_PROBLEMS = 20
 _UNION_MEMBER = re.compile(r"str|int|float|bool|constrained-\w+|[\w-]+\[.*\]")
 # Examples are held to the depth limit where they are saved. A request wraps them in up to two more levels.
 _WRAPPING = 2
-# In place of pydantic's messages, which speak of inputs, dictionaries and validation. Each follows a field's name.
-_WORDING = {
-    "missing": "is required",
-    "string_too_short": "must have at least {min_length:,} character(s)",
-    "string_too_long": "must have at most {max_length:,} character(s)",
-    "too_short": "must have at least {min_length:,} item(s)",
-    "too_long": "must have at most {max_length:,} item(s)",
-    "greater_than": "must be more than {gt}",
-    "greater_than_equal": "must be at least {ge}",
-    "less_than": "must be less than {lt}",
-    "less_than_equal": "must be at most {le}",
-    "string_pattern_mismatch": "must match the pattern {pattern}",
-    **dict.fromkeys(("literal_error", "enum"), "must be {expected}"),
-    **dict.fromkeys(("string_type", "string_unicode"), "must be text"),
-    **dict.fromkeys(("int_type", "int_parsing", "int_parsing_size", "int_from_float"), "must be a whole number"),
-    **dict.fromkeys(("float_type", "float_parsing", "finite_number"), "must be a number"),
-    **dict.fromkeys(("bool_type", "bool_parsing"), "must be true or false"),
-    **dict.fromkeys(("dict_type", "model_type", "model_attributes_type"), "must be an object"),
-    **dict.fromkeys(("list_type", "tuple_type"), "must be a list"),
-    **dict.fromkeys(("uuid_type", "uuid_parsing"), "must be an id"),
-}
 
 
 def parse_fields(body: bytes) -> dict[str, Any]:
@@ -104,11 +84,8 @@ def _place(fault: ErrorDetails) -> str | None:
 
 
 def _explain(fault: ErrorDetails, kind: type[Request]) -> str:
-    if wording := _WORDING.get(fault["type"]):
-        said = wording.format_map(fault.get("ctx", {}))
-        return said.replace("(s)", "" if " 1 " in said else "s") if "(s)" in wording else said
     if fault["type"] != "extra_forbidden":
-        return fault["msg"].removeprefix("Value error, ").replace("Input should", "must")
+        return in_words(fault)
     known = [to_camel(name) for name in kind.model_fields] if len(fault["loc"]) == 1 else []
     given = str(fault["loc"][-1])[:100]
     if to_camel(given) in known:

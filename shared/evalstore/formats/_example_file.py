@@ -248,10 +248,12 @@ class _RowBuilder:
             values["context"] = fields.context_from_cell(values["context"])
         for field, convert in plan.converters:
             self._field = field
-            if field in fields.COMMONLY_NAMED and field not in self._reading.chosen:
-                self._convert_or_keep(field, values, record, plan)
-            else:
+            if field not in fields.COMMONLY_NAMED:
                 values[field] = convert(values.get(field))
+            elif field in self._reading.chosen:
+                values[field] = convert(fields.from_plain_text(field, values.get(field)))
+            else:
+                self._convert_or_keep(field, values, record, plan)
         if given:
             self._add_given(given, values, record)
         prompt, expected = values.get("prompt"), values.get("expected_response")

@@ -14,6 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
 
 from evalstore._internal import exact_json
+from evalstore._internal.faults import in_words
 from evalstore._internal.rows import ID_COLUMN, JSON_FIELDS, MAX_SEQUENCE_NUMBER, Row
 from evalstore.formats import _json_values as json_values
 from evalstore.formats._json_values import Number, as_written, parse_cell
@@ -23,6 +24,15 @@ from evalstore.models.examples import ExampleContent
 # Spreadsheets and data frames save 12 as 12.0, or as 12,0.
 _WHOLE_NUMBER = re.compile(r"\s*([+-]?[0-9]{1,20})(?:\.0*|,00?)?\s*")
 _TAG_SEPARATOR = re.compile(r"[,;\n]")
+_TOOL_NAME = re.compile(r"\s*[\w.-]+\s*")
+_WRONG_FORM = ("list_type", "model_type")
+_FORMS = {
+    "choices": '["Yes", "No"], or give a column for each choice',
+    "tools": '[{"name": "search"}]',
+    "follow_ups": '[{"prompt": "And then?"}]',
+    "expected_tool_calls": '[{"name": "search", "arguments": {"for": "shoes"}}]',
+    "assertions": '[{"evaluator": "contains", "value": "nine"}]',
+}
 
 # Apostrophes before a formula get one more, so that taking one off is always right.
 _FORMULA = re.compile(r"'*(?:[\t\r]|[ \n]*[=+\-@])")
@@ -168,7 +178,36 @@ def _by_its_type(field: str, value: Any) -> Any:
     except ValidationError as error:
         fault = error.errors()[0]
         place = f" at {'.'.join(map(str, fault['loc']))[:80]}" if fault["loc"] else ""
-        raise ValueError(f"is not valid{place}: {fault['msg']}") from None
+        hint = f". Write it as {_FORMS[field]}" if field in _FORMS and fault["type"] in _WRONG_FORM else ""
+        raise ValueError(f"is not valid{place}: it {in_words(fault)}{hint}") from None
+
+
+def from_plain_text(field: str, value: Any) -> Any:
+    """For a field that `map` names: a cell of plain text, or each of several, is one item of its list."""
+    if field not in _AS_ITEM:
+        return value
+    if isinstance(value, str):
+        if field == "reference_context":
+            value = context_from_cell(value)  # A passage may well start with "[1]".
+        elif value.lstrip().startswith(("[", "{")):
+            return value
+    items = [value] if isinstance(value, str) else value
+    if not isinstance(items, list):
+        return value
+    return [_AS_ITEM[field](item) if isinstance(item, str) else item for item in items if not is_empty(item)]
+
+
+def _named(name: str) -> Any:
+    """Text that is no bare name, such as a call with its arguments, is left to be refused."""
+    return {"name": name.strip()} if _TOOL_NAME.fullmatch(name) else name
+
+
+_AS_ITEM: dict[str, Callable[[str], Any]] = {
+    "reference_context": str,
+    "follow_ups": lambda prompt: {"prompt": prompt},
+    "tools": _named,
+    "expected_tool_calls": _named,
+}
 
 
 @cache

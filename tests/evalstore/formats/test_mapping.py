@@ -210,3 +210,33 @@ def test_a_golden_dataset_imports_as_its_own_api_would_take_it(read):
     result = read({"name": "Checks", "category": "SUPPORT", "targetType": "SKILL", "items": [item]})
 
     assert result.rows == [Row(None, "When?", "Now.", "s1", '{"query":"When?"}', None, '"Soon."', '["a"]')]
+
+
+@pytest.mark.parametrize(
+    ("field", "columns", "stored"),
+    [
+        ("reference_context", "text", ["[1] says so"]),
+        ("reference_context", "list", ["a", "b"]),
+        ("reference_context", ["text", "blank", "name"], ["[1] says so", "search"]),
+        ("reference_context", "blank", None),
+        ("follow_ups", ["name", "blank"], [{"prompt": "search"}]),
+        ("expected_tool_calls", "name", [{"name": "search"}]),
+        ("tools", "name", [{"name": "search"}]),
+    ],
+)
+def test_plain_text_fills_a_list_that_map_names(read, field, columns, stored):
+    content = 'prompt,text,list,name,blank\nWhy?,[1] says so,"[""a"", ""b""]",search,\n'
+
+    (row,) = read(content, map={field: columns}).rows
+
+    assert json.loads(getattr(row, field) or "null") == stored
+
+
+@pytest.mark.parametrize(
+    ("field", "advice"),
+    [("choices", "a column for each choice"), ("assertions", '"evaluator"'), ("expectedToolCalls", '"arguments"')],
+)
+def test_text_that_cannot_fill_its_field_is_shown_the_form(refuse, field, advice):
+    message = refuse("prompt,other\nWhy?,search(shoes)\n", map={field: "other"}).message
+
+    assert (advice in message, "Input should" in message) == (True, False)
