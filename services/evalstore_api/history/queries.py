@@ -52,6 +52,8 @@ _FIRST_CHANGE = f"""
     ) first_change
 """
 
+_IS_LAST = "valid_from = (select max(valid_from) from example_revisions where example_id = r.example_id)"
+
 # Two ways to find the revisions that are in just one of the versions $2 and $3 of the dataset $1.
 _BY_VERSION = """
     select * from example_revisions
@@ -157,23 +159,33 @@ def _in_prose(items: Sequence[str]) -> str:
 async def deletions(
     connection: Connection, dataset: Dataset, wanted: ListDeleted, window: Window[tuple[int, int]]
 ) -> tuple[list[Step], int]:
-    """The last step of each example that is deleted now, latest first, and the number of all of them."""
+    """The last step of each example that is deleted now, latest first, and the number of all of them.
+
+    Only the versions that removed something are read, so a long history of edits costs nothing.
+    """
     conditions = Conditions(dataset.id, Selection(search=wanted.search), taken=3, used_fields=dataset.used_fields)
-    deleted = f"""
+    ended = f"""
         from example_revisions r
         where dataset_id = $1 and valid_to < 2147483647 and {conditions.sql}
+            and valid_to = any(array(select version from dataset_versions where dataset_id = $1 and removed > 0))
             and ($2::text is null or key = $2) and ($3::bigint is null or sequence_number = $3)
-            and valid_from = (select max(valid_from) from example_revisions where example_id = r.example_id)
     """
     given = (dataset.id, wanted.key, wanted.sequence_number)
-    count = await connection.fetchval(f"select count(*) {deleted}", *given, *conditions.parameters)
+    count = await connection.fetchval(f"select count(*) {ended} and {_IS_LAST}", *given, *conditions.parameters)
     version, number, skip, limit = map(conditions.bind, (*(window.mark or (CURRENT, 0)), window.skip, window.size + 1))
+    # `offset 0` keeps the sort first, so that only the page's rows are looked up again.
     rows = await connection.fetch(
         f"""
-        select v.*, {_RELEASES}, example_id, valid_from, sequence_number, bytes from (
-            select example_id, valid_from, valid_to, sequence_number, revision_bytes(r) as bytes {deleted}
-                and (valid_to < {version} or valid_to = {version} and sequence_number > {number})
-            order by valid_to desc, sequence_number offset {skip} limit {limit}
+        select v.*, {_RELEASES}, last.*, (
+            select revision_bytes(r) from example_revisions r
+            where example_id = last.example_id and valid_from = last.valid_from
+        ) as bytes
+        from (
+            select * from (
+                select example_id, valid_from, valid_to, sequence_number {ended}
+                    and (valid_to < {version} or valid_to = {version} and sequence_number > {number})
+                order by valid_to desc, sequence_number offset 0
+            ) r where {_IS_LAST} order by valid_to desc, sequence_number offset {skip} limit {limit}
         ) last, lateral (select * from dataset_versions where dataset_id = $1 and version = valid_to limit 1) v
         order by valid_to desc, sequence_number
         """,

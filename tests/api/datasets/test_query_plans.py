@@ -58,6 +58,7 @@ def hot_queries(tx, dataset_id, example_id):
         "a small diff": lambda: queries.find_differences(tx, dataset_id, (1, 2), limit=10),
         "a page of a large diff": lambda: queries.find_differences(tx, dataset_id, (0, 2), limit=10, are_many=True),
         "what a schema checks of a small write": lambda: revisions.numbers_with_new_content(tx, dataset_id, 2),
+        "the versions' summaries": lambda: queries.versions_up_to(tx, dataset_id, 2, 10),
         "a small restore": restore,
     }
 
