@@ -32,7 +32,7 @@ async def test_a_failed_generation_is_listed_and_tried_again(evalstore, api, age
     assert await api.everything("/generations", datasetId=dataset["id"], pending=True) == []
 
 
-async def test_a_deleted_example_is_found_by_its_text(evalstore, api):
+async def test_a_deleted_example_is_found_by_its_text_and_purged_by_its_number(evalstore, api):
     dataset = await api.dataset("Harmless", "Call me on 555 0100", "Gone too")
     for example in (await api.examples(dataset))[1:]:
         await api.delete(f"/examples/{example['id']}")
@@ -40,3 +40,5 @@ async def test_a_deleted_example_is_found_by_its_text(evalstore, api):
     found = await evalstore("log", dataset["name"], "--deleted", "--search", "555")
 
     assert [line.split("\t")[:4] for line in found.out.splitlines()] == [["2", "", "Call me on 555 0100", "2"]]
+    await evalstore("delete", dataset["name"], 2, "--purge", "--yes")
+    assert await api.prompts(dataset, version=1) == ["Harmless", "Gone too"]

@@ -49,6 +49,10 @@ async def test_a_file_is_destroyed_only_after_a_question_that_names_it(page, api
     await agree(page, "(“notes.txt”) that only this release holds will be destroyed", "Delete release")
     await told(page, "Release deleted")
     assert (await api.download(example, version=0)).status_code == 410
+    await visit(page, dataset, f"?version=2&example={example['id']}")
+    await page.locator("#panel").get_by_role("button", name="notes.txt, destroyed").click()
+    await expect(page.locator(":popover-open")).to_contain_text("This file was destroyed")
+    await expect(link(page, "Download")).to_have_count(0)
 
     await visit(page, dataset, "/versions?to=1")
     await button(page, "Restore").click()
@@ -98,7 +102,8 @@ async def test_an_admin_erases_a_deleted_example_and_its_release_says_so(page, s
     secret = "My card is 4111 1111 1111 1111"
     dataset = await api.dataset("Harmless", secret, "Deleted too")
     data(await api.release(dataset, "v1"))
-    for example in (await api.examples(dataset))[1:]:
+    _, erased, deleted = await api.examples(dataset)
+    for example in (erased, deleted):
         await api.delete(f"/examples/{example['id']}")
     home = f"/datasets/{dataset['id']}"
     assert await faults_of(page, {f"{home}/deleted": None}) == []
@@ -116,6 +121,11 @@ async def test_an_admin_erases_a_deleted_example_and_its_release_says_so(page, s
     await shows(page, "main table", "Redacted", "admin erased example 2")
     await link(page, "Version 1").click()
     await shows(page, "main", "Version 1 is no longer whole")
+    await visit(page, dataset, f"?version=v1&example={erased['id']}")
+    await expect(page.locator("main")).to_contain_text("admin erased example 2")
+    await expect(page.locator("#panel")).to_contain_text("admin erased it from all history")
+    await visit(page, dataset, f"?example={deleted['id']}")
+    await expect(button(page.locator("#panel"), "Erase from history: example 3")).to_be_visible()
 
     await page.context.clear_cookies()
     async with stack.as_role("editor") as editor:
