@@ -23,10 +23,12 @@ _BEFORE_AN_EDIT = 200
 
 
 def sides_of(changes: Sequence[Change]) -> list[Sides]:
+    """Those that give their answer away count as a kind of their own, so that they are shown wherever they lie."""
     leaks, shown, counts = _leaks(changes), [], Counter[str]()
     for change in changes:
-        counts[change.change] += 1
-        if change.change == "moved" or counts[change.change] > _OF_EACH_KIND:
+        kind = "leak" if change.example_id in leaks else change.change
+        counts[kind] += 1
+        if change.change == "moved" or counts[kind] > _OF_EACH_KIND:
             continue
         example = change.after or change.before
         assert example

@@ -32,6 +32,14 @@ async def test_a_dry_run_divides_each_example_as_a_run_would(api, dataset):
     assert "sides" not in data(await api.import_(dataset, jsonl(row)))
 
 
+async def test_an_example_that_gives_its_answer_away_is_shown_though_it_is_not_among_the_first(api, dataset):
+    rows = [{"prompt": f"Twice {n}?" + f" Answer: {2 * n}" * (n == 50), "answer": str(2 * n)} for n in range(1, 60)]
+
+    sides = data(await api.import_(dataset, jsonl(*rows), dryRun=True))["sides"]
+
+    assert [(each["sequenceNumber"], bool(each["leak"])) for each in sides[-2:]] == [(10, False), (50, True)]
+
+
 async def test_a_late_edit_of_a_long_text_is_shown_from_just_before_it(api):
     long = "word " * 5000
     dataset = await api.dataset({"key": "a", "prompt": f"{long}before"})

@@ -3,7 +3,7 @@ import os
 from playwright.async_api import expect
 
 from tests.api.transports.browser.steps import button, choice, dialog, field, rows, shows, told, upload, visit
-from tests.support.api_client import PNG, data, unique
+from tests.support.api_client import PNG, data, jsonl, unique
 
 DROP = """([name, text]) => {
     const dataTransfer = new DataTransfer();
@@ -78,6 +78,7 @@ async def test_any_column_fills_any_field_and_the_preview_shows_both_sides(page,
     await expect(page.locator(WITHHELD).nth(1)).to_have_text("geo")
     await expect(page.locator(WITHHELD).first).to_have_text("Tokyo")
     await shows(page, ".sides td:nth-child(2)", "Capital of Japan?", "<img src=x>", "Hint.", "appears in its context")
+    await expect(dialog(page)).to_contain_text("The agent would be given the answer in example 1.")
     await button(dialog(page), "Import").click()
 
     await told(page, "1 example added")
@@ -131,3 +132,18 @@ async def test_a_wrong_or_changed_file_is_named_as_such_and_what_was_typed_stays
     await expect(page.locator(GIVEN)).to_have_text(["Afterwards"])
     await button(dialog(page), "Import").click()
     await expect(page.get_by_role("heading", level=1)).to_have_text(name)
+
+
+async def test_the_import_of_a_log_leads_on_to_the_confirming_of_its_replies(page, dataset):
+    page.refusals = [422]
+    messages = [{"role": "user", "content": "Refund?"}, {"role": "assistant", "content": "Within a week."}]
+    log = jsonl({"messages": messages, "model": "m", "score": 0, "latency": 1}).encode()
+    await visit(page, dataset)
+    await button(page, "Import").first.click()
+    await page.get_by_label("File to import").set_input_files(upload("log.jsonl", log))
+    await expect(dialog(page).get_by_role("alert")).to_contain_text("Set “Layout” to chat-log")
+    await choice(page, "Layout").select_option("chat-log")
+    await expect(page.get_by_label("Confirm the logged replies next")).to_be_visible()
+    await button(dialog(page), "Import").click()
+    await page.wait_for_url("**/review")
+    await expect(page.locator("main")).to_contain_text("Within a week.")

@@ -14,11 +14,12 @@ function labelOf(name) {
   return line.length > LONGEST_LABEL ? `${line.slice(0, LONGEST_LABEL - 30)}…${line.slice(-29)}` : line;
 }
 
+/** `found` is the column that the reader chose: null if none, and undefined if that is not known. */
 function offer(select, found) {
   const chosen = select.value || AUTOMATIC;
   const isJoined = select.parentElement.previousElementSibling;
   const names = new Set(chosen.startsWith(COLUMN) ? [...columns, chosen.slice(COLUMN.length)] : columns);
-  const automatic = found && chosen === AUTOMATIC ? `${labelOf([found].flat().join(", "))} (automatic)` : "Automatic";
+  const automatic = chosen !== AUTOMATIC || found === undefined ? "Automatic" : `${labelOf([found ?? "None"].flat().join(", "))} (automatic)`;
   select.replaceChildren(
     new Option(isJoined ? "Choose a column…" : automatic, AUTOMATIC),
     ...(isJoined ? [new Option("Do not join", DROPPED)] : select.closest("[data-field=prompt]") ? [] : [new Option("None", COLUMN)]),
@@ -51,13 +52,14 @@ export function resetColumns(form) {
 }
 
 /** `mapping` has the column that each field was found in, if the file could be read. */
-export function showColumns(form, names, mapping = {}) {
+export function showColumns(form, names, mapping) {
   columns = names;
   for (const field of $$("[data-field]", form)) {
-    const found = field.dataset.field !== "metadata" && mapping[field.dataset.field];
+    const found = mapping && field.dataset.field !== "metadata" ? (mapping[field.dataset.field] ?? null) : undefined;
     if (found) firstSource(field);
     for (const select of $$("select", field)) offer(select, found);
-    field.dataset.found = [found].flat().length === 1 && columns.includes(found) ? found : "";
+    const joined = [found ?? []].flat().flatMap((name) => (columns.includes(name) ? name : name.split(" + ")));
+    field.dataset.found = JSON.stringify(joined.every((name) => columns.includes(name)) ? joined : []);
   }
 }
 
@@ -85,7 +87,8 @@ on("click", "[data-show-field]", (button) => firstSource($(`[data-field=${button
 
 on("click", "[data-join]", (button) => {
   const field = button.closest("[data-field]");
-  // The column that was found is the first of those to join.
-  if (firstSource(field).value === AUTOMATIC && field.dataset.found) firstSource(field).value = COLUMN + field.dataset.found;
+  // The columns that were found are the first of those to join.
+  const found = firstSource(field).value === AUTOMATIC ? JSON.parse(field.dataset.found ?? "[]") : [];
+  found.forEach((name, place) => ((place ? addSource(field) : firstSource(field)).value = COLUMN + name));
   addSource(field).focus();
 });

@@ -10,7 +10,10 @@ const COUNTS = [
   ["unchanged", "unchanged", ""],
   ["skipped", "blank, skipped", ""],
 ];
+const MOST_LINES = 5;
 const CHANGES = { added: ["New", "good"], changed: ["Updated", "warn"], removed: ["Deleted", "bad"] };
+// These take one line each unless they change, which leaves room for several examples.
+const BRIEF = /^(Metadata: .*|Key|Tags|Split|Sandbox)$/s;
 
 export const waiting = (file) => element("p", "loading", `Reading ${file.name}…`);
 
@@ -21,9 +24,15 @@ export function countsOf(result) {
   return COUNTS.filter(([name]) => counts[name]).map(([name, text, tone]) => element("span", `badge ${tone}`, `${counts[name].toLocaleString("en")} ${text}`));
 }
 
+/** Whether the examples come with the replies of a log, which a person is still to confirm. */
+export const hasLoggedReplies = ({ preview }) => preview.some(({ expectedResponse, metadata }) => !expectedResponse && "logged_response" in metadata);
+
 export function previewOf(result) {
   const warnings = result.warnings.map((message) => element("p", "notice warn", inOurWords({ message })));
   if (changesNothing(result)) return [...warnings, element("p", "notice", "The dataset has all of this already, so there is nothing to import.")];
+  const leaking = result.sides.filter((each) => each.leak).map((each) => String(each.sequenceNumber));
+  const which = leaking.length > 1 ? `examples ${new Intl.ListFormat("en-GB").format(leaking)}` : `example ${leaking}`;
+  if (leaking.length) warnings.push(element("p", "notice bad", `The agent would be given the answer in ${which}. Look over the columns that it gets.`));
   const metadata = [result.mapping.metadata ?? []].flat();
   const total = result.created + result.updated + result.deleted;
   const facts = [
@@ -44,7 +53,12 @@ function tableOf(sides) {
 function rowOf({ change, sequenceNumber, given, withheld, leak }) {
   const [text, tone] = CHANGES[change];
   const cell = (title, parts, ...notes) => {
-    const items = parts.flatMap((part) => [element("dt", "", part.label), Object.assign(element("dd", "text", ...textOf(part, change)), { dir: "auto" })]);
+    const items = parts.map((part) => {
+      const isBrief = BRIEF.test(part.label) && (change !== "changed" || part.before === part.after);
+      const value = Object.assign(element("dd", isBrief ? "one-line" : "text", ...textOf(part, change)), { dir: "auto" });
+      if (isBrief) value.title = value.textContent;
+      return element("div", isBrief ? "brief" : "", element("dt", "", part.label), value);
+    });
     return element("td", "full", element("p", "side-title", title), items.length ? element("dl", "", ...items) : element("span", "muted", "Nothing"), ...notes);
   };
   const warning = leak ? [element("p", "notice bad", leak)] : [];
@@ -64,9 +78,11 @@ function textOf({ before, after }, change) {
 
 export function problemsOf(refusal) {
   const listed = refusal.details.filter(({ field }) => field !== "mode");
-  const lines = listed.map(({ line, message }) =>
-    element("li", "", line ? element("strong", "", `Line ${line.toLocaleString("en")}: `) : "", inOurWords({ message })),
-  );
+  const lines = [...Map.groupBy(listed, ({ message }) => message)].map(([message, alike]) => {
+    const numbers = alike.filter(({ line }) => line).map(({ line }) => line);
+    const place = `Line${numbers.length > 1 ? "s" : ""} ${numbers.slice(0, MOST_LINES).join(", ")}${numbers.length > MOST_LINES ? " and more" : ""}: `;
+    return element("li", "", numbers.length ? element("strong", "", place) : "", inOurWords({ message }));
+  });
   if (!lines.length) return [inOurWords(refusal)];
   const summary = refusal.message.startsWith("The file cannot be imported.") ? "The file cannot be imported like this. Nothing was saved." : inOurWords(refusal);
   return [element("strong", "", summary), Object.assign(element("ul", "", ...lines), { tabIndex: 0 })];

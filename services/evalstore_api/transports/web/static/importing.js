@@ -4,7 +4,7 @@ import { $, $$, counted, element, on } from "./dom.js";
 import { leave, submitting } from "./feedback.js";
 import { attach } from "./files.js";
 import { chosenColumns, resetColumns, settleChoice, showColumns } from "./import_columns.js";
-import { changesNothing, countsOf, previewOf, problemsOf, waiting } from "./import_preview.js";
+import { changesNothing, countsOf, hasLoggedReplies, previewOf, problemsOf, waiting } from "./import_preview.js";
 
 const NAME_TAKEN = "A dataset has this name already. Choose another, or import from that dataset's page.";
 const EDITED_EXPORT = "This file is an edited export of the dataset, so the mode is now “Update these examples”.";
@@ -40,6 +40,7 @@ on("reset", "[data-import]", () => {
   resetColumns(form);
   $("[data-filename]", form).textContent = $("[data-filename]", form).dataset.filename;
   $("[data-options]", form).hidden = $("[data-force]", form).hidden = true;
+  $("[data-more]", form).open = false;
 });
 
 async function send(query, signal) {
@@ -53,7 +54,7 @@ async function send(query, signal) {
 function clearPreview() {
   trying?.abort();
   previewed = null;
-  $("button.primary", form).disabled = true;
+  $("button.primary", form).disabled = $("[data-logged]", form).hidden = true;
   for (const place of $$(".problem, [data-preview], [data-counts]", form)) place.replaceChildren();
 }
 
@@ -70,6 +71,7 @@ async function preview(note) {
     if (control("name") && !result.datasetCreated) throw new Refusal({ code: "NAME_TAKEN", message: NAME_TAKEN });
     $("[data-preview]", form).replaceChildren(...(note ? [element("p", "notice", note)] : []), ...previewOf(result));
     $("[data-counts]", form).append(...countsOf(result));
+    $("[data-logged]", form).hidden = !hasLoggedReplies(result);
     previewed = result;
     $("button.primary", form).disabled = changesNothing(result);
   } catch (refusal) {
@@ -95,7 +97,7 @@ function showRefusal(refusal) {
 on("change", "[data-import] :is(input, select)", (changed) => {
   if (changed.type === "file") return changed.files[0] && choose(changed.files[0]);
   // These are checked on saving. A preview now would take the button away from under the click that ended the edit.
-  if (changed.name === "message" || (changed.name === "name" && previewed)) return;
+  if (changed.closest("[data-logged]") || changed.name === "message" || (changed.name === "name" && previewed)) return;
   // A changed option may be unsafe in a new way, which the user has not agreed to.
   if (changed.name !== "force") control("force").checked = false;
   isModeChosen ||= changed.name === "mode";
@@ -112,7 +114,8 @@ on("submit", "[data-import]", () =>
       preview();
       throw new Refusal({ message: "The dataset changed after the preview, so nothing was imported. Look over the new preview." });
     });
-    leave(`${counted(created, "example")} added, ${updated} updated, ${deleted} deleted`, `/datasets/${datasetId}`);
+    const next = $("[data-logged]:not([hidden]) :checked", form) ? "/review" : "";
+    leave(`${counted(created, "example")} added, ${updated} updated, ${deleted} deleted`, `/datasets/${datasetId}${next}`);
   }),
 );
 

@@ -60,6 +60,7 @@ const IMPORTS = [
   [/(?:with|in) map(?:, such as \{.*\})?(?=\.|$)/g, "among the columns above"],
   [/\b(\w+) in map is/g, (_, field) => `the column for the ${inWords(field)} is`],
   [/ The columns are ['"].*$/s, ""],
+  [/(?<=^The )(?:choices|tools|followUps|expectedToolCalls|referenceContext|assertions|acceptedResponses|sequenceNumber)(?= is| must)/, (field) => `value for “${inWords(field)}”`],
   [/\bpromptField\b/g, "“Prompt column”"],
   [/\bexpectedField\b/g, "“Expected response column”"],
   [/\bkeyField\b/g, "“Key column”"],
