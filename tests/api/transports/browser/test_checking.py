@@ -23,6 +23,7 @@ async def test_findings_are_counted_filtered_marked_and_fixed_where_they_are_lis
 
     await link(page, "1 Conflicts").click()
     await expect(page.locator(".findings > li")).to_have_count(1)
+    await api.add(dataset, "Someone else's new example is no obstacle")
     await button(page, "Keep only this: example 2").click()
     await agree(page, "Keep example 2, and delete the other?", "Delete 1 example")
     await expect(page.locator("#findings")).to_contain_text("None of this kind")

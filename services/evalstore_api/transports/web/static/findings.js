@@ -70,11 +70,13 @@ on("click", "[data-keep-only], [data-drop]", (button) =>
     const { finding, dataset, version } = button.closest("[data-finding]").dataset;
     const { example, number } = button.closest("[data-example]").dataset;
     const keeps = "keepOnly" in button.dataset;
-    const ids = keeps ? JSON.parse(finding).filter((id) => id !== example) : [example];
-    const question = keeps ? `Keep example ${number}, and delete ${ids.length > 1 ? `the other ${ids.length}` : "the other"}?` : `Delete example ${number}?`;
+    const numbers = JSON.parse(finding).filter((each) => (each === Number(number)) !== keeps);
+    const question = keeps ? `Keep example ${number}, and delete ${numbers.length > 1 ? `the other ${numbers.length}` : "the other"}?` : `Delete example ${number}?`;
     const warning = "Earlier versions keep the text. Any attached file is destroyed for good, unless a release holds a copy.";
-    if (!(await confirmed(question, warning, `Delete ${counted(ids.length, "example")}`))) return;
-    await request("POST", `${dataset}/examples/batch`, { query: { ifVersion: version }, body: JSON.stringify({ delete: ids }) });
-    await checkAgain(`${counted(ids.length, "example")} deleted`);
+    if (!(await confirmed(question, warning, `Delete ${counted(numbers.length, "example")}`))) return;
+    // Someone else may have kept another of them, and then none would be left.
+    if (keeps) await request("GET", `/examples/${example}`);
+    await request("POST", `${dataset}/examples/delete`, { body: JSON.stringify({ version: Number(version), sequenceNumbers: numbers }) });
+    await checkAgain(`${counted(numbers.length, "example")} deleted`);
   }),
 );

@@ -15,7 +15,8 @@ const REQUESTS = [
   [/^give at least one of targetAgent, focus, sources and like/, "Choose a target agent, write a focus, or add a document"],
   [/(?<=^|; )([a-z][\w.]*): (?=must |is |has )/g, (_, path) => `${inWords(path)} `],
   [/ ?Pass force=true to delete it with them\./, ""],
-  [/ An admin can add one with `evalstore agents add.*/, " An admin can add one under Agents."],
+  [/ (?:An|GET \/agents lists them, and an) admin can add one with `evalstore agents add.*/, " An admin can add one under Agents."],
+  [/ GET \/projects lists those that this token may see\./, ""],
   [/without a targetAgent/, "with no target agent"],
   [/\b(numExamples|keyEnv|artifactBytesLimit|expiresAt|judgeAgent)\b/g, inWords],
   [/\btargetAgent\b/g, "the target agent"],
@@ -24,6 +25,8 @@ const REQUESTS = [
 
 const IDS = [
   [new RegExp(`There is no ([\\w ]+) with the id ${ID}\\.`, "g"), "This $1 does not exist. It may have been deleted."],
+  [new RegExp(`no ([\\w ]+) with the id ${ID}`, "gi"), (said, thing) => `${said.slice(0, 2)} such ${thing}`],
+  [new RegExp(`^${ID} is not a draft of this generation.*`), "One of these drafts is no longer there. Reload the page: your edits are kept."],
   [/^.* is not an id\. Ids are UUIDs.*/, "This address is incomplete, or was not copied whole."],
   [new RegExp(`(?: of example| \\(example) ${ID}\\)?`, "g"), ""],
   [new RegExp(`(?<=\\b(?:[Ee]xample|run|generation|dataset)) ${ID}`, "g"), ""],
@@ -34,6 +37,8 @@ const LIMIT = "EVAL_\\w*(?:MAX|MEMORY|TIMEOUT|BATCH|ALLOWED)\\w*";
 const LIMITS = [
   [new RegExp(`raise ${LIMIT}(?: (?:and|or lower) ${LIMIT})?`, "g"), "ask an admin to raise the limit"],
   [new RegExp(`and ${LIMIT} is`, "g"), "and the limit is"],
+  [new RegExp(`than ${LIMIT}, `, "g"), "than this server's limit of "],
+  [/(?<=allows\. )Raise it/, "Ask an admin to raise the limit"],
   [new RegExp(`reached ${LIMIT}`, "g"), "reached this server's limit"],
   [new RegExp(LIMIT, "g"), "this server"],
 ];
