@@ -1,5 +1,7 @@
 """A review that cannot be saved, and a generation that fell short."""
 
+from importlib.resources import files
+
 from tests.support.api_client import data, error
 from tests.support.generations import generate
 from tests.support.scripted_agents import drafting, in_turn, replying
@@ -41,3 +43,16 @@ async def test_a_failure_is_pending_until_it_is_dismissed_or_tried_again(api, or
     error(await api.post(f"/datasets/{dataset['id']}/examples/generate", json=unknown), 404)
     await api.delete(f"/datasets/{dataset['id']}")
     assert not {again["id"], waiting["id"]} & {job["id"] for job in await api.everything("/generations", pending=True)}
+
+
+async def test_the_upgrade_finds_the_version_that_an_earlier_generation_made(stack, api, orchestrator):
+    await orchestrator(drafting())
+    dataset = await api.dataset("Typed")
+    generation = await generate(api, 1, dataset)
+    await api.edit((await api.examples(dataset))[1], prompt="Edited since")
+    await stack.sql("update generations set version = null")
+    statements = files("evalstore_api").joinpath("migrations/0021_outcomes.sql").read_text().split(";")
+
+    await stack.sql(next(each for each in statements if "set version" in each))
+
+    assert data(await api.get(f"/generations/{generation['id']}"))["version"] == 2
