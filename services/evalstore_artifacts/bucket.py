@@ -5,11 +5,13 @@ from __future__ import annotations
 import asyncio
 import base64
 import hashlib
+import io
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from datetime import UTC, datetime
-from typing import IO, TYPE_CHECKING, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 import aioboto3
 import aiohttp
@@ -19,10 +21,10 @@ from botocore.exceptions import (
     ClientError,
     CredentialRetrievalError,
     InvalidRegionError,
-    NoCredentialsError,
     PartialCredentialsError,
     ProfileNotFound,
 )
+from botocore.handlers import add_expect_header
 from prometheus_client import Counter
 from yarl import URL
 
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Result = TypeVar("Result")
+Spool = io.BytesIO | io.BufferedRandom
 
 _DOWNLOAD_SECONDS = 300
 _CHUNK_BYTES = 256 * 1024
@@ -44,7 +47,7 @@ _CONTENT_TYPE = "application/octet-stream"
 _END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 _RECHECK_SECONDS = 2
 _REQUESTS_AT_ONCE = 16
-_UNUSED_KEY = "evalstore-probe"
+_PROBE_KEY = "evalstore-probe"
 _ALREADY_GONE = ("NoSuchKey", "NoSuchVersion")
 # How servers refuse DeleteObjects if they lack it, as Google's does, or want another checksum with it.
 _NO_BATCH_DELETION = (400, 405, 411, 501)
@@ -92,7 +95,7 @@ class Bucket:
         self.purpose = purpose
         self._settings = f"{setting}, EVAL_S3_ENDPOINT_URL and AWS credentials"
         self._outages = OutageLog(purpose, settings=self._settings)
-        self._is_proven = False
+        self._is_proven = self._has_tried_writing = False
         self._keeps_versions = False
         """Learnt from the first deletion, since asking would need a right that other buckets can do without."""
 
@@ -105,13 +108,13 @@ class Bucket:
             await asyncio.sleep(_RECHECK_SECONDS)
 
     async def is_usable(self) -> bool:
-        """A probe's check. Until they have worked once, it also tries a presigned URL and a deletion."""
+        """A probe's check. Until they have worked once, it also tries what files depend on."""
         try:
             with self._as_our_errors():
                 reply = await self._client.head_bucket(Bucket=self._name)
             if not self._is_proven:
                 await self._try_presigned_url(reply["ResponseMetadata"]["HTTPHeaders"].get("x-amz-bucket-region"))
-                await self.delete([_UNUSED_KEY])
+                await self._try_destroying()
                 self._is_proven = True
         except ArtifactServiceUnavailable as error:
             raise ArtifactServiceUnavailable(
@@ -122,7 +125,7 @@ class Bucket:
 
     async def _try_presigned_url(self, region: str | None) -> None:
         """The client follows a bucket to its region, but a URL stays signed for the one that is configured."""
-        url = URL((await self.grant_download(_UNUSED_KEY)).url, encoded=True)
+        url = URL((await self.grant_download(f"{_PROBE_KEY}-absent")).url, encoded=True)
         # The client may have a proxy or certificates that this lacks. The doctor tries the API's own way to S3.
         with suppress(aiohttp.ClientConnectionError):
             async with aiohttp.request("GET", url, allow_redirects=False) as response:
@@ -132,6 +135,19 @@ class Bucket:
                     raise self._unavailable(f"the bucket is in {region}, so set AWS_DEFAULT_REGION={region}")
                 code = re.search(rb"<Code>(\w+)</Code>", await response.read())
                 raise self._refusal(code[1].decode() if code else str(response.status))
+
+    async def _try_destroying(self) -> None:
+        # Only once, since a bucket with an object lock keeps each attempt.
+        if not self._has_tried_writing:
+            with self._as_our_errors():
+                try:
+                    await self._client.put_object(Bucket=self._name, Key=_PROBE_KEY)
+                except ClientError as error:
+                    # A full disk must not keep us from deleting, which makes room.
+                    if error.response["ResponseMetadata"]["HTTPStatusCode"] < 500:
+                        raise
+            self._has_tried_writing = True
+        await self.delete([_PROBE_KEY])
 
     async def sizes(self, prefix: str, *, after: str, most: int) -> dict[str, int]:
         """The sizes of the next objects after `prefix + after`, by key without the prefix. Empty at the end."""
@@ -182,12 +198,10 @@ class Bucket:
                 async for chunk in reply["Body"].iter_chunks(_CHUNK_BYTES):
                     yield chunk
 
-    async def write(self, key: str, content: IO[bytes]) -> None:
+    async def write(self, key: str, content: Spool) -> None:
         """MD5 is the one checksum that every S3 server takes."""
         content.seek(0)
-        digest = hashlib.md5(usedforsecurity=False)
-        while chunk := content.read(_CHUNK_BYTES):
-            digest.update(chunk)
+        digest = await asyncio.to_thread(hashlib.file_digest, content, partial(hashlib.md5, usedforsecurity=False))
         content.seek(0)
         with self._requesting():
             await self._client.put_object(
@@ -278,15 +292,15 @@ class Bucket:
             if error.operation_name.startswith("AssumeRole"):
                 raise self._unavailable(f"the role could not be assumed: {code}") from error
             raise self._refusal(code) from error
-        except (NoCredentialsError, CredentialRetrievalError) as error:
-            raise self._unavailable("no AWS credentials were found, or the role's could not be fetched") from error
+        except CredentialRetrievalError as error:
+            raise self._unavailable("the role's credentials could not be fetched") from error
         except (BotoCoreError, aiohttp.ClientError, TimeoutError) as error:
             raise self._unavailable(type(error).__name__) from error
 
     def _refusal(self, code: str) -> ArtifactServiceUnavailable:
-        if self._keeps_versions and code == "AccessDenied":
+        if self._keeps_versions and code in ("AccessDenied", "InvalidRequest"):
             return self._unavailable(
-                "403: the bucket keeps versions, so destroying a file also needs s3:ListBucketVersions and "
+                "the bucket keeps versions, so destroying a file also needs s3:ListBucketVersions and "
                 "s3:DeleteObjectVersion, and no object lock"
             )
         return self._unavailable(_CAUSES.get(code, code))
@@ -302,7 +316,8 @@ async def open_buckets(settings: ArtifactSettings) -> AsyncIterator[tuple[Bucket
     """The data bucket, and the mesh bucket if there is one."""
     config = AioConfig(
         signature_version="s3v4",
-        s3={"addressing_style": "path" if settings.s3_endpoint_url else "virtual"},
+        # A write signs its body's MD5. Signing the body too would hash it again, on the event loop.
+        s3={"addressing_style": "path" if settings.s3_endpoint_url else "virtual", "payload_signing_enabled": False},
         connect_timeout=2,
         read_timeout=20,
         retries={"mode": "standard", "total_max_attempts": 2},
@@ -313,10 +328,18 @@ async def open_buckets(settings: ArtifactSettings) -> AsyncIterator[tuple[Bucket
     )
     async with AsyncExitStack() as stack:
         try:
-            opening = aioboto3.Session().client("s3", endpoint_url=settings.s3_endpoint_url, config=config)
+            session = aioboto3.Session()
+            # A client that starts without credentials would never look for them again.
+            if not await session.get_credentials():  # type: ignore[misc]
+                raise SystemExit("No AWS credentials were found. Set AWS_ACCESS_KEY_ID and its secret, or give a role.")
+            opening = session.client("s3", endpoint_url=settings.s3_endpoint_url, config=config)
             client = await stack.enter_async_context(opening)
         except (PartialCredentialsError, ProfileNotFound, InvalidRegionError) as error:
             raise SystemExit(f"Bad AWS_* settings. {error}") from None
+        except CredentialRetrievalError as error:
+            raise SystemExit(f"The AWS role's credentials could not be fetched ({error.kwargs['provider']}).") from None
+        # Waiting for `100 Continue` costs each write a round trip, and never ends behind a proxy that drops it.
+        client.meta.events.unregister("before-call.s3", add_expect_header)
         data = Bucket(client, settings.data_bucket_name, purpose="data bucket", setting="EVAL_DATA_BUCKET_NAME")
         mesh = None
         if settings.mesh_bucket_name:

@@ -12,14 +12,13 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from os.path import commonprefix
-from typing import IO
 from urllib.parse import quote
 from uuid import UUID
 
 from evalstore.errors import ArtifactGone, ArtifactServiceUnavailable, MeshBucketNotSet
 from evalstore.models.admin import ConnectionState
 from evalstore_artifacts.admission import admitted_type, read_declared_bytes
-from evalstore_artifacts.bucket import Bucket, NoSuchObject, for_each
+from evalstore_artifacts.bucket import Bucket, NoSuchObject, Spool, for_each
 from evalstore_runtime.amqp.mesh import GATEWAY
 from evalstore_runtime.amqp.rpc import Done, Handlers
 from evalstore_runtime.messages.artifacts import (
@@ -99,7 +98,8 @@ class Operations:
         try:
             async with self._spool(request.size) as spool:
                 await read_declared_bytes(self.bucket, source, request, spool)
-                mime_type = admitted_type(spool, request, self.allowed_types)
+                # In a thread, so that a huge text cannot hold up the heartbeats of the broker connection.
+                mime_type = await asyncio.to_thread(admitted_type, spool, request, self.allowed_types)
                 await self.bucket.write(final_key(request.installation, request.object_id), spool)
         except (NoSuchObject, UploadMismatch):
             if request.original_id:
@@ -108,7 +108,7 @@ class Operations:
         return Admission(mime_type=mime_type)
 
     @asynccontextmanager
-    async def _spool(self, size: int) -> AsyncIterator[IO[bytes]]:
+    async def _spool(self, size: int) -> AsyncIterator[Spool]:
         if size <= _SPOOLED_IN_MEMORY_BYTES:
             yield io.BytesIO()
             return
@@ -192,18 +192,19 @@ class Inspection:
         return Objects(sizes=found)
 
     async def hash_objects(self, request: HashObjects) -> Hashes:
-        hashes = {}
+        found = Hashes(sizes={}, hashes={})
 
         async def read(name: str) -> None:
-            digest = hashlib.sha256()
+            digest, size = hashlib.sha256(), 0
             with suppress(NoSuchObject):
                 async with aclosing(self.data.read(final_key(request.installation, name))) as chunks:
                     async for chunk in chunks:
                         digest.update(chunk)
-                hashes[name] = digest.hexdigest()
+                        size += len(chunk)
+                found.sizes[name], found.hashes[name] = size, digest.hexdigest()
 
         await for_each(request.names, read)
-        return Hashes(by_name=hashes)
+        return found
 
     async def delete_objects(self, request: DeleteObjects) -> Done:
         await self.data.delete([final_key(request.installation, name) for name in request.names])

@@ -1,9 +1,10 @@
 """The doctor checks each connection, and compares the bucket with the files and the quotas."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Iterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
+from itertools import accumulate
 from uuid import UUID
 
 from asyncpg import Record
@@ -12,6 +13,7 @@ from evalstore.errors import ArtifactServiceUnavailable, NotFound, Unavailable
 from evalstore.models.admin import (
     MOST_LISTED,
     ConnectionState,
+    ContentsReport,
     Diagnose,
     Diagnosis,
     MissingObject,
@@ -19,6 +21,7 @@ from evalstore.models.admin import (
     Repaired,
     StorageReport,
     UnreferencedObject,
+    VerifyContents,
 )
 from evalstore.models.tokens import Role
 from evalstore_api.admin import queries
@@ -60,8 +63,17 @@ async def diagnose(call: Call, request: Diagnose) -> Diagnosis:
         async with call.connection() as connection:
             wrong_quotas = await queries.wrong_quotas(connection, most=MOST_LISTED)
         if _DATA_BUCKET in working:
-            storage = await StorageAudit(call.services, request.verify_contents).report()
+            storage = await StorageAudit(call.services).report()
     return Diagnosis(connections=states, storage=storage, wrong_quotas=wrong_quotas)
+
+
+@operation("doctor.verify", "GET /doctor/contents", role=Role.ADMIN, scope="server", slow=True)
+async def verify_contents(call: Call, request: VerifyContents) -> ContentsReport:
+    """Read the next files from the bucket, and compare their bytes with their `contentHash`.
+
+    One call reads up to 1,000 files or about 200 MB. Pass the reply's `next` as `after` until it is null.
+    """
+    return await StorageAudit(call.services).verify(after=request.after or UUID(int=0))
 
 
 @operation("doctor.repair", "POST /doctor/repair", role=Role.ADMIN, scope="server", slow=True)
@@ -157,7 +169,6 @@ class StorageAudit:
     """
 
     services: Services
-    verify_contents: bool = False
     files: int = field(default=0, init=False)
     objects: int = field(default=0, init=False)
 
@@ -176,12 +187,26 @@ class StorageAudit:
         return StorageReport(
             files=self.files,
             objects=self.objects,
-            contents_verified=self.verify_contents,
             missing_count=missing_count,
             missing=missing,
             unreferenced_count=unreferenced_count,
             unreferenced_bytes=unreferenced_bytes,
             unreferenced=unreferenced,
+        )
+
+    async def verify(self, *, after: UUID) -> ContentsReport:
+        listed = await self._files(after)
+        bytes_before = accumulate((file["size"] for file in listed), initial=0)
+        files = [file for file, before in zip(listed, bytes_before, strict=False) if before < _BYTES_PER_CALL]
+        size = sum(file["size"] for file in files)
+        request = HashObjects(installation=self.services.installation, names=[str(file["id"]) for file in files])
+        read = await self._ask(request, more_seconds=storage_seconds(size))
+        suspects = [file["id"] for file in files if read.hashes.get(str(file["id"])) != file["content_hash"]]
+        return ContentsReport(
+            files=len(files),
+            bytes=size,
+            faulty=await self._still_stored(suspects, read.sizes, read.hashes),
+            next=files[-1]["id"] if len(files) < len(listed) or len(listed) == PAGE else None,
         )
 
     async def delete_unreferenced(self) -> tuple[int, int]:
@@ -194,29 +219,25 @@ class StorageAudit:
 
     async def _missing(self) -> AsyncIterator[list[MissingObject]]:
         after = UUID(int=0)
-        while True:
-            async with self.services.database.connection() as connection:
-                files = await queries.stored_files(connection, after=after, most=PAGE)
-            if not files:
-                return
+        while files := await self._files(after):
             self.files, after = self.files + len(files), files[-1]["id"]
             sizes = await self._sizes([str(file["id"]) for file in files])
-            present = [file for file in files if sizes.get(str(file["id"])) == file["size"]]
-            wrong_hashes = await self._wrong_hashes(present) if self.verify_contents else {}
-            sound = {file["id"] for file in present} - wrong_hashes.keys()
-            if suspects := [file["id"] for file in files if file["id"] not in sound]:
-                async with self.services.database.connection() as connection:
-                    still_stored = await queries.describe_stored(connection, suspects)
-                yield [self._describe(file, sizes, wrong_hashes.get(file["id"])) for file in still_stored]
+            if suspects := [file["id"] for file in files if sizes.get(str(file["id"])) != file["size"]]:
+                yield await self._still_stored(suspects, sizes, {})
 
-    async def _wrong_hashes(self, files: list[Record]) -> dict[UUID, str | None]:
-        """None for an object that has gone since it was listed."""
-        found: dict[str, str] = {}
-        for group in _in_groups(files):
-            request = HashObjects(installation=self.services.installation, names=[str(file["id"]) for file in group])
-            found |= (await self._ask(request, more_seconds=storage_seconds(sum(f["size"] for f in group)))).by_name
-        hashes = ((file, found.get(str(file["id"]))) for file in files)
-        return {file["id"]: stored for file, stored in hashes if stored != file["content_hash"]}
+    async def _files(self, after: UUID) -> list[Record]:
+        async with self.services.database.connection() as connection:
+            return await queries.stored_files(connection, after=after, most=PAGE)
+
+    async def _still_stored(
+        self, suspects: list[UUID], sizes: dict[str, int], hashes: dict[str, str]
+    ) -> list[MissingObject]:
+        async with self.services.database.connection() as connection:
+            files = {str(file["id"]): file for file in await queries.describe_stored(connection, suspects)}
+        return [
+            MissingObject(**file, key=self._key(name), stored_size=sizes.get(name), stored_hash=hashes.get(name))
+            for name, file in files.items()
+        ]
 
     async def _unreferenced(self) -> AsyncIterator[dict[str, int]]:
         after = ""
@@ -237,25 +258,8 @@ class StorageAudit:
         except BrokerError as error:
             raise ArtifactServiceUnavailable(f"The artifact store cannot be reached: {error}.") from error
 
-    def _describe(self, file: Record, sizes: dict[str, int], stored_hash: str | None) -> MissingObject:
-        name = str(file["id"])
-        return MissingObject(**file, key=self._key(name), stored_size=sizes.get(name), stored_hash=stored_hash)
-
     def _key(self, name: str) -> str:
         return f"{self.services.installation}/objects/{name}"
-
-
-def _in_groups(files: list[Record]) -> Iterator[list[Record]]:
-    """Each is small enough for one call, which must end long before the broker takes its message back."""
-    group: list[Record] = []
-    size = 0
-    for file in files:
-        group.append(file)
-        if (size := size + file["size"]) >= _BYTES_PER_CALL:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group
 
 
 def _ids_among(names: Collection[str]) -> list[UUID]:

@@ -4,6 +4,7 @@ import contextlib
 import json
 import shlex
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import click
@@ -12,7 +13,15 @@ from rich.text import Text
 from evalstore._internal import safe_text
 from evalstore.client import Address, Client, TransportError, Unreachable
 from evalstore.errors import Unavailable
-from evalstore.models.admin import ConnectionState, Diagnosis, MissingObject, StorageReport, WrongQuota
+from evalstore.models.admin import (
+    ConnectionState,
+    ContentsReport,
+    Diagnosis,
+    Findings,
+    MissingObject,
+    StorageReport,
+    WrongQuota,
+)
 from evalstore_cli import output
 from evalstore_cli.exits import Exit
 from evalstore_cli.options import connect, json_option, listing_group, yes_option
@@ -35,7 +44,6 @@ _DEAD_LETTER_COLUMNS = [
 ]
 
 _MOST_SHOWN = 20
-_VERIFY_SECONDS = 86_400
 _STYLES = {"ok": "green", "down": "bold red", "wrong": "bold yellow", "skipped": "dim"}
 
 
@@ -241,9 +249,8 @@ def doctor_command(
 
     It exits with 7 if something is down, and otherwise with 8 if it has findings.
     """
-    # An outage is what it is here to report, and not to wait out.
-    client = Client(retries=1, bulk_timeout=_VERIFY_SECONDS) if verify_contents else Client(retries=1)
-    click.get_current_context().with_resource(client)
+    # An outage is what it is here to report, and not to wait out, unless that would lose hours of reading.
+    client = click.get_current_context().with_resource(Client() if verify_contents else Client(retries=1))
     diagnosis = _diagnose(client, verify_contents)
     deletes = delete_unreferenced and diagnosis.storage is not None and diagnosis.storage.unreferenced_count > 0
     recounts = recount_quotas and bool(diagnosis.wrong_quotas)
@@ -253,7 +260,7 @@ def doctor_command(
         done = client.repair(delete_unreferenced=deletes, recount_quotas=recounts)
         objects, datasets = counted(done.deleted_objects, "object"), counted(done.recounted_datasets, "dataset")
         output.note(f"Deleted {objects}, and recounted {datasets}.")
-        diagnosis = _diagnose(client, verify_contents)
+        diagnosis = _diagnose(client, verify_contents=False).model_copy(update={"contents": diagnosis.contents})
 
     output.print_json(diagnosis) if as_json else _print_diagnosis(diagnosis)
     if not diagnosis.is_connected:
@@ -262,22 +269,25 @@ def doctor_command(
         raise SystemExit(Exit.ATTENTION)
 
 
-def _diagnose(client: Client, verify_contents: bool) -> Diagnosis:
+def _diagnose(client: Client, verify_contents: bool) -> Findings:
     try:
-        diagnosis = client.diagnose(verify_contents=verify_contents)
+        with output.bar("Checking") as show:
+            diagnosis = client.diagnose(verify_contents=verify_contents, progress=partial(show, "Reading files"))
     except (TransportError, Unavailable) as error:
         api = ConnectionState(name="api", problem=error.message)
-        return Diagnosis(connections=[api], storage=None, wrong_quotas=None)
+        return Findings(connections=[api], storage=None, wrong_quotas=None)
     return diagnosis.model_copy(update={"connections": [ConnectionState(name="api"), *diagnosis.connections]})
 
 
-def _print_diagnosis(diagnosis: Diagnosis) -> None:
+def _print_diagnosis(diagnosis: Findings) -> None:
     for connection in diagnosis.connections:
         _print_state("down" if connection.problem else "ok", connection.name, connection.problem or "")
     if diagnosis.storage:
         _print_storage(diagnosis.storage)
     else:
         _print_skipped("files", diagnosis, needs=("api", "database", "broker", "artifact store", "data bucket"))
+    if diagnosis.contents:
+        _print_contents(diagnosis.contents)
     if diagnosis.wrong_quotas is None:
         _print_skipped("quotas", diagnosis, needs=("api", "database"))
     elif wrong := diagnosis.wrong_quotas:
@@ -295,12 +305,12 @@ def _print_skipped(name: str, diagnosis: Diagnosis, *, needs: Sequence[str]) -> 
 
 
 def _print_storage(storage: StorageReport) -> None:
-    files, fault = counted(storage.files, "file"), "missing or altered" if storage.contents_verified else "missing"
+    files = counted(storage.files, "file")
     if storage.missing:
-        _print_state("wrong", "files", f"{storage.missing_count:,} of {files} {fault}. Restore or attach them again.")
+        _print_state("wrong", "files", f"{storage.missing_count:,} of {files} missing. Restore or attach them again.")
         _print_details([_about_missing(file) for file in storage.missing], storage.missing_count)
     else:
-        _print_state("ok", "files", f"{files}, none {fault}.")
+        _print_state("ok", "files", f"{files}, none missing.")
     if storage.unreferenced:
         _print_state("wrong", "objects", f"{_unreferenced(storage)}. Pass --delete-unreferenced to delete them.")
         _print_details(
@@ -308,6 +318,16 @@ def _print_storage(storage: StorageReport) -> None:
         )
     else:
         _print_state("ok", "objects", f"{counted(storage.objects, 'object')}, none unreferenced.")
+
+
+def _print_contents(contents: ContentsReport) -> None:
+    files = f"{counted(contents.files, 'file')} ({size(contents.bytes)})"
+    if faulty := contents.faulty:
+        advice = "Restore or attach them again."
+        _print_state("wrong", "contents", f"{len(faulty):,} of {files} missing or altered. {advice}")
+        _print_details([_about_missing(file) for file in faulty], len(faulty))
+    else:
+        _print_state("ok", "contents", f"{files}, each with the bytes that were stored.")
 
 
 def _unreferenced(storage: StorageReport) -> str:

@@ -3,7 +3,8 @@ from typing import Literal, Unpack
 
 from evalstore.client._options import AgentFields, Ref, id_of
 from evalstore.client._session import HttpCall, Listing, Methods
-from evalstore.models.admin import DeadLetter, Diagnosis, Repaired, Replay
+from evalstore.client._transfers import Progress
+from evalstore.models.admin import ContentsReport, DeadLetter, Findings, Repaired, Replay
 from evalstore.models.agents import Agent
 from evalstore.models.projects import AuditEntry, Project
 from evalstore.models.tokens import NewToken, Role, Token
@@ -98,13 +99,28 @@ class AdministrationMethods(Methods):
         fields = {"dead_letter_id": id_of(dead_letter)}
         await self._session.content(HttpCall("DELETE /dead-letters/{dead_letter_id}", fields))
 
-    async def diagnose(self, *, verify_contents: bool = False) -> Diagnosis:
+    async def diagnose(self, *, verify_contents: bool = False, progress: Progress | None = None) -> Findings:
         """Check the server's connections, and compare its bucket with its files and quotas.
 
-        `verify_contents` also reads every file. For a large bucket, give the client a longer `bulk_timeout`.
+        With `verify_contents` the server also reads every file, and compares it with its hash. `progress` counts them.
         """
-        call = HttpCall("GET /doctor", {"verify_contents": verify_contents}, is_slow=True)
-        return await self._session.one(Diagnosis, call)
+        findings = await self._session.one(Findings, HttpCall("GET /doctor", is_slow=True))
+        if verify_contents and findings.storage:
+            contents = await self._verify_contents(findings.storage.files, progress)
+            return findings.model_copy(update={"contents": contents})
+        return findings
+
+    async def _verify_contents(self, total: int, progress: Progress | None) -> ContentsReport:
+        files, size, faulty, after = 0, 0, [], None
+        while True:
+            call = HttpCall("GET /doctor/contents", {"after": after}, is_slow=True)
+            part = await self._session.one(ContentsReport, call)
+            files, size, after = files + part.files, size + part.bytes, part.next
+            faulty += part.faulty
+            if progress:
+                progress(files, total)
+            if after is None:
+                return ContentsReport(files=files, bytes=size, faulty=faulty)
 
     async def repair(self, *, delete_unreferenced: bool = False, recount_quotas: bool = False) -> Repaired:
         """Delete for good the objects that nothing refers to, or recount the quotas that are wrong."""

@@ -51,7 +51,7 @@ class MissingObject(Model):
     size: int
     stored_size: int | None
     stored_hash: str | None = None
-    """Set if the size is right, and reading the object showed other bytes."""
+    """The SHA-256 of the bytes that are there, if they were read."""
 
 
 class UnreferencedObject(Model):
@@ -72,7 +72,6 @@ class StorageReport(Model):
 
     files: int
     objects: int
-    contents_verified: bool = False
     missing_count: int
     missing: list[MissingObject]
     unreferenced_count: int
@@ -97,8 +96,35 @@ class Diagnosis(Model):
 
 
 class Diagnose(Request):
-    verify_contents: bool = False
-    """Also read every file, and compare its bytes with its `contentHash`."""
+    pass
+
+
+class VerifyContents(Request):
+    after: UUID | None = None
+    """The `next` of the reply before. Leave it out to begin with the first file."""
+
+
+class ContentsReport(Model):
+    """What reading some files from the bucket showed."""
+
+    files: int
+    """How many were checked."""
+    bytes: int
+    """Their size in all."""
+    faulty: list[MissingObject]
+    """Those whose object is absent, or holds other bytes."""
+    next: UUID | None = None
+    """Where the next call goes on. Null once every file has been checked."""
+
+
+class Findings(Diagnosis):
+    """A diagnosis as the client gives it, with the reports of all calls that verified contents joined into one."""
+
+    contents: ContentsReport | None = None
+
+    @property
+    def has_findings(self) -> bool:
+        return super().has_findings or bool(self.contents and self.contents.faulty)
 
 
 class Repair(Request):

@@ -14,6 +14,8 @@ PAGE = 1000
 
 
 class UploadMismatch(Invalid):
+    """The bytes that were uploaded do not have the size or the SHA-256 that was declared."""
+
     code = "UPLOAD_MISMATCH"
 
     @classmethod
@@ -118,8 +120,8 @@ class Objects(Model):
     """By name, in the order of the names."""
 
 
-class Hashes(Model):
-    by_name: dict[str, str]
+class Hashes(Objects):
+    hashes: dict[str, str]
     """The SHA-256 of each object that exists."""
 
 

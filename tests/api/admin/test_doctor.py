@@ -135,12 +135,14 @@ async def test_doctor_verifies_contents_and_attaching_again_mends_a_file_with_ot
         await s3.put_object(Bucket=bucket, Key=key, Body=b"wrong")
 
         printed = await doctor(stack, "--verify-contents", code=8)
-        assert "1 of 3 files missing or altered" in printed
+        assert "1 of 3 files (15 bytes) missing or altered" in printed
         assert f"c.txt: {key} holds other bytes, whose SHA-256 is {hashlib.sha256(b'wrong').hexdigest()}" in printed
 
         data(await api.attach(examples[2], b"right", "c.txt"))
-        storage = data(await api.get("/doctor?verifyContents=true"))["storage"]
-        assert (storage["contentsVerified"], storage["files"], storage["missing"]) == (True, 3, [])
+        first = data(await api.get("/doctor/contents"))
+        last = data(await api.get("/doctor/contents", params={"after": first["next"]}))
+        assert (first["files"], first["faulty"]) == (2, [])
+        assert last == {"files": 1, "bytes": 5, "faulty": [], "next": None}
 
 
 async def test_files_that_come_and_go_raise_no_alarm(custom_stack, monkeypatch):
