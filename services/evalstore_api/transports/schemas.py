@@ -40,6 +40,10 @@ class Schemas:
         wanted += [(model, "serialization") for model in replies]
         self._references, document = models_json_schema(wanted, ref_template="#/components/schemas/{model}")
         self._definitions: dict[str, Schema] = document["$defs"]
+        # A model that differs between requests and replies is there twice, and generators name a class by its title.
+        for name, schema in self._definitions.items():
+            if name.endswith(("-Input", "-Output")):
+                schema["title"] = name.replace("-", "")
         self._request_names = {self._name(model) for model in requests}
         self.error = self.reference(Error)
 

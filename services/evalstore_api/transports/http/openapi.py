@@ -124,8 +124,8 @@ def _responses(route: Route, schemas: Schemas) -> Schema:
         responses["200"] = {
             "description": "The file, as an attachment.",
             "headers": _ATTACHMENT,
-            # It has no schema, since that of bytes would also say that an export in JSON is one string.
-            "content": {"*/*": {}},
+            # Client generators need the first. The second has no schema, which would say that a JSON file is a string.
+            "content": {"application/octet-stream": {"schema": _BYTES}, "*/*": {}},
         }
     if operation.status == 204:
         responses["204"] = {"description": "Done."}
