@@ -12,9 +12,12 @@ from evalstore_runtime.settings import BucketName, HttpUrl, ProcessSettings
 class ArtifactSettings(ProcessSettings):
     port: int = Field(3001, ge=0, le=65535)
     data_bucket_name: BucketName
+    """The bucket that holds examples' files. It must exist. Credentials come from the usual `AWS_*` sources."""
     mesh_bucket_name: BucketName | None = None
     s3_endpoint_url: HttpUrl | None = None
+    """The S3 endpoint, if it is not Amazon's. Presigned URLs name it, so the API and the worker must reach it too."""
     example_artifact_allowed_mime: Annotated[list[str], NoDecode] = Field(default_factory=list)
+    """The media types that an attached file may have, such as `image/*,text/markdown`. By default, any."""
 
     @field_validator("example_artifact_allowed_mime", mode="before")
     @classmethod

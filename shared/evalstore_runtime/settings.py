@@ -2,8 +2,10 @@
 
 import os
 import sys
+from collections.abc import Collection
+from pathlib import Path
 from typing import Annotated, Literal, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import AfterValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -45,7 +47,16 @@ def _without_credentials(url: str) -> str:
     return url
 
 
-AmqpUrl = Annotated[str, url_with_scheme("amqp", "amqps")]
+def require_readable_files(url: str, options: Collection[str]) -> str:
+    """On connecting, a missing file would look like the missing socket of a server that is down."""
+    for option, path in parse_qsl(urlsplit(url).query):
+        if option in options and not (os.access(path, os.R_OK) and Path(path).is_file()):
+            raise ValueError(f"its {option} is not a file that can be read")
+    return url
+
+
+_WITH_TLS_FILES = AfterValidator(lambda url: require_readable_files(url, ("cafile", "certfile", "keyfile")))
+AmqpUrl = Annotated[str, url_with_scheme("amqp", "amqps"), _WITH_TLS_FILES]
 HttpUrl = Annotated[str, url_with_scheme("https", "http")]
 GatewayUrl = Annotated[HttpUrl, AfterValidator(_without_credentials)]
 BucketName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,255}$")]
@@ -55,10 +66,16 @@ class ProcessSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="EVAL_", env_ignore_empty=True, allow_inf_nan=False)
 
     host: str = "127.0.0.1"
+    """The address to listen on."""
     port: int = Field(ge=0, le=65535)
+    """The port to listen on, which also serves `/healthz`, `/readyz` and `/metrics`."""
     amqp_url: AmqpUrl = Field(repr=False)
+    """RabbitMQ's private vhost. On either broker URL, `?heartbeat=SECONDS` replaces the heartbeat of 5 s by which a
+    silent broker is noticed."""
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
+    """The least level that is logged."""
     drain_timeout: float = Field(20, ge=0)
+    """The seconds that work in progress gets to finish after SIGTERM."""
 
 
 Settings = TypeVar("Settings", bound=BaseSettings)

@@ -8,7 +8,7 @@ import pytest
 from evalstore_api.core.settings import ApiSettings
 from evalstore_artifacts.settings import ArtifactSettings
 from evalstore_runtime.observability.tracing import TraceSettings
-from evalstore_runtime.settings import load_settings, near_misses
+from evalstore_runtime.settings import load_settings, near_misses, one_url_per_host
 from evalstore_worker.settings import WorkerSettings
 
 SOUND = {
@@ -57,6 +57,9 @@ def sound_environment(monkeypatch):
         (ArtifactSettings, "EVAL_DATA_BUCKET_NAME", "s3://data"),
         (ArtifactSettings, "EVAL_S3_ENDPOINT_URL", "http://"),
         (WorkerSettings, "EVAL_AMQP_URL", "amqp://user:SECRET#more@host/"),
+        (WorkerSettings, "EVAL_AMQP_URL", "amqps://user:SECRET@host/?cafile=/SECRET.pem"),
+        (WorkerSettings, "EVAL_AMQP_URL", "amqp://user:SECRET@one:5672,two:port/"),
+        (WorkerSettings, "EVAL_AMQP_URL", "amqp://user:SECRET@one,/"),
         (WorkerSettings, "EVAL_DRAIN_TIMEOUT", "20s"),
         (TraceSettings, "OTEL_EXPORTER_OTLP_ENDPOINT", "collector:4318"),
         (TraceSettings, "OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"),
@@ -138,3 +141,10 @@ with tracing.exporting("test"):
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
 
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("hosts", [["one"], ["one:1", "two"], ["one:1", "[::1]:2", "[::2]"], [""]])
+def test_each_host_of_a_url_gets_its_credentials_and_its_options(hosts):
+    url = "postgresql://user:a,b@{}/db?options=x,y@z".format
+
+    assert one_url_per_host(url(",".join(hosts))) == [url(host) for host in hosts]

@@ -2,41 +2,48 @@
 
 import asyncio
 import contextlib
-from collections.abc import Mapping
 
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import Metric
 
 from evalstore.errors import Unavailable
 from evalstore_api.admin import queries
 from evalstore_api.core.database import Connection, Database
 from evalstore_api.core.disks import free_temporary_bytes
 from evalstore_api.core.operation import Services
+from evalstore_runtime.observability.probes import ScrapedGauge
 
 # So that a scrape stays cheap when a long outage has filled a table.
 _COUNT_UP_TO = 100_000
 _NEAR_THE_CAP = 0.9
 _QUERY_SECONDS = 1.5
 
-_TOTALS = {
-    "dead_letters_waiting": "Dead letters that an admin has yet to replay or delete.",
-    "generations_drafting": "Generations that are queued or running.",
-    "runs_unfinished": "Runs that are queued or running.",
-    "objects_awaiting_destruction": "Discarded files whose deletion S3 storage has yet to confirm.",
-    "datasets": "Datasets.",
-    "examples": "Examples in the datasets' latest versions.",
-    "artifact_bytes": "The files of all datasets.",
-    "quota_fullest_ratio": "The share of its quota that the fullest dataset uses.",
-    "quota_nearly_full_datasets": "Datasets that use 90% of their quota or more.",
-}
+_USED = ScrapedGauge("evalstore_capacity_used", "The requests or bytes that this replica holds.", "limit")
+_LIMIT = ScrapedGauge("evalstore_capacity_limit", "The requests or bytes that this replica may hold.", "limit")
+_TEMPORARY = ScrapedGauge("evalstore_temporary_free_bytes", "The room that is left in the API's temporary folder.")
+_BACKLOG = ScrapedGauge("evalstore_outbox_messages", "Messages not yet published, counted up to 100,000.", "vhost")
+_AGE = ScrapedGauge("evalstore_outbox_age_seconds", "How long the oldest unpublished message has waited.", "vhost")
+_TOTALS = [
+    ScrapedGauge("evalstore_dead_letters_waiting", "Dead letters that an admin has yet to replay or delete."),
+    ScrapedGauge("evalstore_generations_drafting", "Generations that are queued or running."),
+    ScrapedGauge("evalstore_runs_unfinished", "Runs that are queued or running."),
+    ScrapedGauge(
+        "evalstore_objects_awaiting_destruction", "Discarded files whose deletion S3 storage has yet to confirm."
+    ),
+    ScrapedGauge("evalstore_datasets", "Datasets."),
+    ScrapedGauge("evalstore_examples", "Examples in the datasets' latest versions."),
+    ScrapedGauge("evalstore_artifact_bytes", "The size of all datasets' files."),
+    ScrapedGauge("evalstore_quota_fullest_ratio", "The share of its quota that the fullest dataset uses."),
+    ScrapedGauge("evalstore_quota_nearly_full_datasets", "Datasets that use 90% of their quota or more."),
+]
 
 
 async def measure(services: Services, database: Database) -> list[Metric]:
     """Without the database its gauges are left out, and not given as zero."""
     allowances = services.capacity.allowances
     gauges = [
-        _by("limit", "capacity_used", "What this replica holds.", {a.name: a.used for a in allowances}),
-        _by("limit", "capacity_limit", "What this replica may hold.", {a.name: a.limit for a in allowances}),
-        GaugeMetricFamily("evalstore_temporary_free_bytes", "Room in the temporary folder.", free_temporary_bytes()),
+        _USED.by_label({a.name: a.used for a in allowances}),
+        _LIMIT.by_label({a.name: a.limit for a in allowances}),
+        _TEMPORARY.of(free_temporary_bytes()),
     ]
     with contextlib.suppress(Unavailable, TimeoutError):
         async with asyncio.timeout(_QUERY_SECONDS), database.connection() as connection:
@@ -48,18 +55,11 @@ async def measure(services: Services, database: Database) -> list[Metric]:
 async def _outbox(connection: Connection) -> list[Metric]:
     rows = await queries.outbox_backlog(connection, count_up_to=_COUNT_UP_TO)
     return [
-        _by("vhost", "outbox_messages", "Messages not yet published.", {r["vhost"]: r["depth"] for r in rows}),
-        _by("vhost", "outbox_age_seconds", "How long the oldest has waited.", {r["vhost"]: r["age"] for r in rows}),
+        _BACKLOG.by_label({r["vhost"]: r["depth"] for r in rows}),
+        _AGE.by_label({r["vhost"]: r["age"] for r in rows}),
     ]
 
 
 async def _totals(connection: Connection, cap: int) -> list[Metric]:
     row = await queries.totals(connection, cap=cap, near_the_cap=_NEAR_THE_CAP, count_up_to=_COUNT_UP_TO)
-    return [GaugeMetricFamily(f"evalstore_{name}", meaning, float(row[name])) for name, meaning in _TOTALS.items()]
-
-
-def _by(label: str, name: str, meaning: str, values: Mapping[str, float]) -> Metric:
-    gauge = GaugeMetricFamily(f"evalstore_{name}", meaning, labels=[label])
-    for label_value, value in values.items():
-        gauge.add_metric([label_value], value)
-    return gauge
+    return [gauge.of(float(row[gauge.name.removeprefix("evalstore_")])) for gauge in _TOTALS]

@@ -1,5 +1,6 @@
 """The API's side of the artifact store: it asks for grants, and moves the bytes itself."""
 
+import re
 from collections.abc import AsyncGenerator, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from http import HTTPStatus
@@ -37,6 +38,8 @@ _LISTING_SECONDS = 60
 _PUT_SECONDS = 90
 _LEAST_BYTES_A_SECOND = 5_000_000
 _CHUNK_BYTES = 1024 * 1024
+# Garage has no status of its own for a full disk.
+_DISK_FULL = re.compile(rb"disk is full|No space left on device")
 
 
 def storage_seconds(size: int) -> int:
@@ -127,14 +130,14 @@ class ArtifactStore:
         with _transferring(), path.open("rb") as body:
             url = URL(grant.url, encoded=True)
             async with self._http.put(url, data=body, headers=grant.headers, timeout=timeout) as response:
-                _require_success(response)
+                await _require_success(response)
 
     async def get(self, grant: Grant) -> AsyncGenerator[bytes, None]:
         with _transferring():
             async with self._http.get(URL(grant.url, encoded=True), read_bufsize=_CHUNK_BYTES) as response:
                 if response.status == 404:
                     raise ObjectMissing
-                _require_success(response)
+                await _require_success(response)
                 async for chunk in response.content.iter_any():
                     yield chunk
 
@@ -154,11 +157,12 @@ def _transferring() -> Iterator[None]:
         raise _unavailable(f"S3 storage cannot be reached ({type(error).__name__})") from error
 
 
-def _require_success(response: aiohttp.ClientResponse) -> None:
-    if response.status == HTTPStatus.INSUFFICIENT_STORAGE:
+async def _require_success(response: aiohttp.ClientResponse) -> None:
+    if response.status == HTTPStatus.OK:
+        return
+    if response.status == HTTPStatus.INSUFFICIENT_STORAGE or _DISK_FULL.search(await response.read()):
         raise ArtifactServiceUnavailable(disks.STORAGE.found_full())
-    if response.status != 200:
-        raise _unavailable(f"S3 storage answered {response.status}")
+    raise _unavailable(f"S3 storage answered {response.status}")
 
 
 def _unavailable(cause: str) -> ArtifactServiceUnavailable:

@@ -1,6 +1,7 @@
 """A command is an operation's request as a message. Its reply has the status and body that HTTP would give."""
 
 import contextlib
+import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple
@@ -15,12 +16,16 @@ from evalstore_api.core.limits import Holdings
 from evalstore_api.core.operation import Caller, Operation, Services
 from evalstore_api.core.replies import FileReply, pieces_of
 from evalstore_api.core.validation import parse_fields, validate
-from evalstore_runtime.amqp.broker import MAX_MESSAGE_BYTES, Broker
+from evalstore_runtime.amqp.broker import MAX_MESSAGE_BYTES, Broker, Rejected
 from evalstore_runtime.amqp.work import messaging_attributes
 from evalstore_runtime.observability import tracing
 
+log = logging.getLogger(__name__)
+
 COMMANDS_QUEUE = "evalstore.api.commands"
 AT_ONCE = 128
+# RabbitMQ closes the channel of a consumer that holds a message for 30 minutes, and with it all other commands.
+_SLOW_SECONDS = 25 * 60
 
 Identify = Callable[[], Awaitable[Caller]]
 
@@ -94,7 +99,11 @@ async def send_reply(mesh: Broker, command: Command, outcome: Outcome) -> None:
             correlation_id=command.correlation_id,
             content_type="application/json",
         )
-        await mesh.publish(reply, command.reply_to)
+        try:
+            await mesh.publish(reply, command.reply_to)
+        except Rejected:
+            # The command has been dealt with, so it must not be delivered again and end as a dead letter.
+            log.warning("reply dropped: the caller's queue is full, or its node is down")
 
 
 def _refusal(name: str, error: Exception) -> Outcome:
@@ -128,7 +137,9 @@ async def _perform(services: Services, command: Command, identify: Identify) -> 
                 slot = services.semaphores.slot(key, seconds=0, busy=TooManySlowCommands, at_once=at_once)
                 await stack.enter_async_context(slot)
         await stack.enter_async_context(read_slot(services, caller, operation, request))
-        reply = await perform(operation, services, caller, request, idempotency_key=command.message_id)
+        reply = await perform(
+            operation, services, caller, request, idempotency_key=command.message_id, slow_seconds=_SLOW_SECONDS
+        )
         body = b"" if reply is None else await _gathered(operation, reply)
     return Outcome(operation.status_of(request, reply), body)
 

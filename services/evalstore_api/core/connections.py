@@ -133,7 +133,9 @@ class _PoolerConnection(asyncpg.Connection):
         connection._preamble = f"deallocate all; {set_locally(session)}"
         try:
             # A pooler that has no session left accepts the connection, and holds up its first statement.
-            await connection.execute("select")
+            # The wait ends before the request's own, so that the log can name the cause.
+            async with asyncio.timeout(CONNECT_SECONDS - 1):
+                await connection.execute("select")
         except BaseException:
             connection.terminate()
             raise
@@ -159,7 +161,7 @@ def misconfiguration(cause: BaseException) -> str | None:
     """What to tell the operator, if the cause is a wrong setting and not an outage."""
     if isinstance(cause, _REFUSALS):
         return f"PostgreSQL refuses EVAL_DATABASE_URL: {cause}."
-    if isinstance(cause, asyncpg.ProtocolViolationError) and any(text in str(cause) for text in _POOLER_REFUSALS):
+    if isinstance(cause, asyncpg.PostgresConnectionError) and any(text in str(cause) for text in _POOLER_REFUSALS):
         return f"The connection pooler refuses EVAL_DATABASE_URL: {cause}."
     if isinstance(cause, _BAD_OPTIONS):  # Their text may quote the URL.
         return (

@@ -62,6 +62,8 @@ else:
 
 
 class DatasetBusy(Unavailable):
+    """Other writes held the dataset for longer than `EVAL_LOCK_TIMEOUT`. Nothing changed; try again."""
+
     code = "DATASET_BUSY"
 
     def __init__(self) -> None:

@@ -19,7 +19,7 @@ _REFUSED = Counter("evalstore_disk_full", "Writes that failed because a disk was
 
 
 class TemporaryFolderFull(EvalstoreError):
-    """Not a 503, which would say that nothing changed: the folder also holds the large reply to a write."""
+    """The API's temporary folder is full. A write may have been saved, since its reply can need that folder too."""
 
     status = 507
     code = "DISK_FULL"

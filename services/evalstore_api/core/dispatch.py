@@ -16,7 +16,7 @@ from prometheus_client import Counter, Histogram
 from evalstore.errors import EvalstoreError, OutcomeUnknown, Unavailable
 from evalstore.models.base import Request
 from evalstore.models.tokens import CreateToken, Role
-from evalstore_api.core import audit, idempotency
+from evalstore_api.core import audit, disks, idempotency
 from evalstore_api.core.authorization import Absent, Owner, authorize
 from evalstore_api.core.heartbeat import current_arrival
 from evalstore_api.core.operation import Call, Caller, Operation, Services, SpooledFile
@@ -48,6 +48,7 @@ async def perform(
     *,
     idempotency_key: str | None = None,
     file: SpooledFile | None = None,
+    slow_seconds: float = _SLOW_DEADLINE_SECONDS,
 ) -> object:
     attempt = None
     if idempotency_key and operation.is_write:
@@ -55,7 +56,7 @@ async def perform(
         attempt = idempotency.Attempt.of(caller.id, idempotency_key, _fingerprint(operation, request, file), arrival)
     call = None
     try:
-        async with asyncio.timeout(_SLOW_DEADLINE_SECONDS if operation.slow else _DEADLINE_SECONDS):
+        async with asyncio.timeout(slow_seconds if operation.slow else _DEADLINE_SECONDS):
             try:
                 owner = await authorize(services, operation, caller, request)
             except Absent as error:
@@ -108,6 +109,7 @@ def outcome_unknown(operation: Operation[Any, Any]) -> OutcomeUnknown:
 
 def report_failure(name: str, error: Exception) -> tuple[int, bytes]:
     """The status and body for an exception. The log gets no message, which could quote an example."""
+    error = disks.explained(error)
     known = error if isinstance(error, EvalstoreError) else None
     refusal = known or EvalstoreError("Something went wrong on our side. The server's log has this errorId.")
     error_id, body = error_body(refusal)

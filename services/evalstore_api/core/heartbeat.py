@@ -63,7 +63,12 @@ class Heartbeat:
 
     async def connect(self, *_: object, **__: object) -> asyncpg.Connection[Any]:
         """Opens the pool's connections, under the name that ties them to this heartbeat."""
-        connection = await self._connector.connect(self._name)
+        try:
+            connection = await self._connector.connect(self._name)
+        except CONNECTION_FAULTS as error:
+            # A server or a pooler that has no connection to spare still answers the heartbeat.
+            self._report(error)
+            raise
         self._pooled.add(connection)
         return connection
 
@@ -72,8 +77,8 @@ class Heartbeat:
             try:
                 await self._beat_on_one_connection()
             except CONNECTION_FAULTS as error:
-                if self._primary:  # Until then, the wait at start reports it.
-                    self._outages.failed(explain(error))
+                self._report(error)
+                if self._primary:
                     self._connector.distrust(self._primary.url)
                 # A refusal or a reset is an answer, and the pooled connections may be sound.
                 if isinstance(error, TimeoutError | ReadOnlyServer):
@@ -107,6 +112,10 @@ class Heartbeat:
         ((is_read_only, _),) = await connection.fetch(_BEAT)
         if is_read_only:
             raise ReadOnlyServer
+
+    def _report(self, error: Exception) -> None:
+        if self._primary:  # Until then, the wait at start reports it.
+            self._outages.failed(explain(error))
 
     def _give_up_connections(self) -> None:
         # The sessions that linger under the old name are ended by the next beat that gets through.

@@ -59,6 +59,7 @@ class ArtifactRequest(Request):
 
 class AttachArtifact(ArtifactRequest, VersionedWrite):
     description: str | None = Field(None, max_length=10_000)
+    """What the file is."""
     upload_id: UUID | None = None
     """From `uploads.start`, in place of a file in the request."""
 
@@ -69,16 +70,20 @@ class RemoveArtifact(ArtifactRequest, VersionedWrite):
 
 class GetArtifact(ArtifactRequest):
     filename: str | None = None
+    """Names an earlier file. By default, the current one."""
     version: VersionNumber | None = None
     """The artifact's own version, to name an earlier file."""
 
 
 class StartUpload(InProject):
     filename: NonBlank
+    """The file's name."""
     size: int = Field(ge=0)
+    """Its size in bytes."""
     content_hash: str = Field(pattern=r"^[0-9a-fA-F]{64}$")
     """SHA-256, in hex."""
     mime_type: str = Field("", max_length=500)
+    """Its media type. By default, told from its name and content."""
 
 
 class Upload(Model):

@@ -13,7 +13,7 @@ import aiohttp
 import aiormq
 import pamqp
 from aio_pika.abc import AbstractChannel, AbstractConnection, AbstractIncomingMessage, AbstractMessage, AbstractQueue
-from aio_pika.exceptions import CONNECTION_EXCEPTIONS, PublishError
+from aio_pika.exceptions import CONNECTION_EXCEPTIONS, DeliveryError, PublishError
 from yarl import URL
 
 from evalstore._internal import patches
@@ -49,6 +49,10 @@ class BrokerError(Exception):
 
 class Unroutable(BrokerError):
     """No queue took a mandatory message."""
+
+
+class Rejected(BrokerError):
+    """The queue is full, or its node is down."""
 
 
 class Broker:
@@ -131,11 +135,10 @@ class Broker:
         for url in itertools.cycle(self._urls):
             try:
                 with closing_as_error():
-                    fault = await self._hold_connection(url)
+                    self._fault = _brokers_words(await self._hold_connection(url)) or _LOST
                 logged.clear()
             except Exception as error:
-                fault = error
-            self._fault = _explain(fault)
+                self._fault = _brokers_words(error) or _why_not_connected(error)
             if self._fault not in logged:
                 logged.add(self._fault)
                 log.warning("broker unavailable", extra={"vhost": self._name, "error": self._fault})
@@ -186,23 +189,28 @@ async def _open_channel(connection: AbstractConnection, faults: asyncio.Queue[Ba
     return channel
 
 
-def _explain(fault: BaseException | None) -> str:
-    """The broker's own words name a queue, a vhost or a user, and never a password or a message's content."""
+def _brokers_words(fault: BaseException | None) -> str | None:
+    """They name a queue, a vhost or a user, and never a password or a message's content."""
+    if isinstance(fault, aiormq.exceptions.ChannelClosed | aiormq.exceptions.ConnectionClosed) and fault.args:
+        return f"RabbitMQ says: {fault.args[-1]}"
+    return None
+
+
+def _why_not_connected(fault: Exception) -> str:
     match fault:
-        case BaseException(__cause__=ssl.SSLCertVerificationError() as cause):
+        case Exception(__cause__=ssl.SSLCertVerificationError() as cause):
             return f"RabbitMQ's certificate does not suit the URL's host or cafile: {cause.verify_message}"
-        case BaseException(__cause__=ssl.SSLError() as cause):
+        case Exception(__cause__=ssl.SSLError() as cause):
             return f"TLS to RabbitMQ failed ({cause.reason}). Check the URL's port, certfile and keyfile."
-        case aiormq.exceptions.IncompatibleProtocolError() | aiormq.exceptions.InvalidFrameError():
-            return "The URL's port does not speak AMQP. A port with TLS needs amqps://."
         case aiormq.exceptions.ProbableAuthenticationError():
             return "RabbitMQ refuses the URL's user or password."
-        case aiormq.exceptions.ChannelClosed(args=[*_, said]) | aiormq.exceptions.ConnectionClosed(args=[*_, said]):
-            return f"RabbitMQ says: {said}"
+        # aiormq drops the broker's reason for this one.
+        case aiormq.exceptions.InvalidFrameError() if "Connection.OpenOk" in str(fault):
+            return "RabbitMQ refuses the URL's vhost. It must exist, admit the user, and have connections to spare."
+        case aiormq.exceptions.InvalidFrameError() | Exception(__cause__=asyncio.IncompleteReadError()):
+            return "The URL's port does not answer in AMQP. A port with TLS needs amqps://."
         case TimeoutError():
             return "RabbitMQ did not answer in time."
-        case None | asyncio.CancelledError():
-            return _LOST
     return f"RabbitMQ cannot be reached ({describe(fault)})."
 
 
@@ -223,6 +231,8 @@ async def publish_on(
                 await target.publish(message, routing_key, mandatory=mandatory)
     except PublishError as error:
         raise Unroutable(f"nothing is listening on {routing_key}") from error
+    except DeliveryError as error:
+        raise Rejected("the broker rejected the message") from error
     except (*CONNECTION_EXCEPTIONS, TimeoutError) as error:
         raise BrokerError("the broker did not confirm the message") from error
 

@@ -5,6 +5,7 @@ import contextlib
 import math
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
 
 import prometheus_client
 from aiohttp import web
@@ -48,6 +49,27 @@ def probe_routes(
     return [web.get(path, handler) for path, handler in zip(PATHS, (alive, ready, metrics), strict=True)]
 
 
+@dataclass(frozen=True)
+class ScrapedGauge:
+    """A gauge that is measured when /metrics is read. It is declared ahead, so that the manual can list it."""
+
+    name: str
+    meaning: str
+    label: str | None = None
+
+    def of(self, value: float) -> Metric:
+        return GaugeMetricFamily(self.name, self.meaning, value)
+
+    def by_label(self, values: Mapping[str, float]) -> Metric:
+        gauge = GaugeMetricFamily(self.name, self.meaning, labels=[self.label or ""])
+        for label_value, value in values.items():
+            gauge.add_metric([label_value], value)
+        return gauge
+
+
+_DEPENDENCY_UP = ScrapedGauge("evalstore_dependency_up", "1 if this check of /readyz passes.", "dependency")
+
+
 class _Scrape:
     """The metrics that need a request to a server. Anyone may scrape, so they are refreshed at most once a second."""
 
@@ -64,9 +86,7 @@ class _Scrape:
         async with self._refreshing:
             if time.monotonic() - self._refreshed_at > _FRESH_SECONDS:
                 problems, measured = await asyncio.gather(_problems_of(self._checks), self._measured())
-                up = GaugeMetricFamily("evalstore_dependency_up", "1 if it can be reached.", labels=["dependency"])
-                for name in self._checks:
-                    up.add_metric([name], name not in problems)
+                up = _DEPENDENCY_UP.by_label({name: name not in problems for name in self._checks})
                 self._metrics, self._refreshed_at = [up, *measured], time.monotonic()
 
     async def _measured(self) -> Iterable[Metric]:

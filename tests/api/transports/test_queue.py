@@ -97,6 +97,22 @@ async def test_a_reply_too_large_for_the_broker_is_413(api, mesh):
     await api.delete(f"/datasets/{dataset['id']}")
 
 
+async def test_a_command_is_settled_though_the_callers_queue_rejects_its_reply(api, mesh, dataset, caplog):
+    """The broker also rejects a reply to a queue whose node is down."""
+    full = await mesh.channel.declare_queue(
+        exclusive=True, arguments={"x-max-length": 0, "x-overflow": "reject-publish"}
+    )
+    example = {"datasetId": dataset["id"], "prompt": "Once"}
+
+    await mesh.publish("examples.create", example, message_id=unique(), reply_to=full.name)
+
+    async def is_dropped():
+        return "reply dropped" in caplog.text
+
+    await eventually(is_dropped)
+    assert await api.prompts(dataset) == ["Once"]
+
+
 async def test_a_saved_write_whose_reply_is_too_large_has_a_code_of_its_own_and_its_reply_by_http(api, mesh, dataset):
     example = await api.add(dataset, "\x01" * 3_000_000)  # JSON spends six bytes on each.
     key, edit = unique(), {"tags": ["edited"]}
