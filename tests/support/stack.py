@@ -3,6 +3,7 @@
 import os
 import secrets
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
 from unittest.mock import patch
 
 import asyncpg
@@ -13,9 +14,10 @@ from evalstore_api import app as api_app
 from evalstore_api.core.settings import ApiSettings
 from evalstore_artifacts import app as artifacts_app
 from evalstore_artifacts.settings import ArtifactSettings
-from evalstore_local.servers import running_servers
+from evalstore_local.servers import Servers, running_servers
 from evalstore_worker import app as worker_app
 from evalstore_worker.settings import WorkerSettings
+from tests.servers.programs import MinIO, PgBouncer, SeaweedFS, running
 from tests.support.api_client import Api, data, eventually, unique
 from tests.support.s3 import s3_client
 
@@ -38,14 +40,16 @@ class Stack:
 
     async def start(self, name, **changes):
         """Start a process on the port that it had before, if any."""
-        running, kind = PROCESSES[name]
+        run, kind = PROCESSES[name]
         values = {key: value for key, value in (self.settings | changes).items() if key in kind.model_fields}
         for url in values.keys() & {"amqp_url", "mesh_amqp_url"}:
             # A test that is not async stops the loop that these processes share, and with it their heartbeats.
             values[url] = values[url] and str(URL(values[url]).update_query(heartbeat=600))
+        if "database_url" in values and self.servers.pooler:
+            values["database_url"] = self.servers.pooler.in_front_of(values["database_url"])
         self._running[name] = AsyncExitStack()
         settings = kind(**values, port=self._ports.get(name, 0))
-        self._ports[name] = await self._running[name].enter_async_context(running(settings))
+        self._ports[name] = await self._running[name].enter_async_context(run(settings))
         await self.until_ready(name)
 
     async def stop(self, name):
@@ -116,10 +120,27 @@ class Stack:
         )
 
 
+@dataclass(frozen=True)
+class PrivateServers(Servers):
+    pooler: PgBouncer | None = None
+    """Between the API and PostgreSQL. A test's own queries do not pass through it."""
+
+
 @asynccontextmanager
 async def private_servers(folder, **options):
-    """Real servers, whose S3 credentials take the place of the developer's own settings and AWS account."""
-    async with running_servers(folder, **options) as servers:
+    """Real servers, whose S3 credentials take the place of the developer's own settings and AWS account.
+
+    EVALSTORE_TEST_S3 names another S3 server, and EVALSTORE_TEST_POOLING the mode of a PgBouncer.
+    """
+    async with running_servers(folder, **options) as usual, AsyncExitStack() as others:
+        servers = PrivateServers(**vars(usual))
+        if name := os.environ.get("EVALSTORE_TEST_S3"):
+            kind = {"minio": MinIO, "seaweedfs": SeaweedFS}[name]
+            servers = replace(servers, s3=await others.enter_async_context(running(kind)))
+        if mode := os.environ.get("EVALSTORE_TEST_POOLING"):
+            servers = replace(
+                servers, pooler=await others.enter_async_context(running(PgBouncer, usual.postgres, mode))
+            )
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("EVAL_", "AWS_"))}
         credentials = {name: value for name, value in servers.environment.items() if name.startswith("AWS_")}
         with patch.dict(os.environ, inherited | credentials | {"AWS_EC2_METADATA_DISABLED": "true"}, clear=True):

@@ -5,6 +5,7 @@ import hashlib
 import pytest
 
 from evalstore_artifacts.bucket import Bucket
+from tests.servers.programs import SeaweedFS
 from tests.support.api_client import data, error, jsonl
 
 RIGHT = jsonl({"prompt": "right"}).encode()
@@ -53,6 +54,7 @@ async def test_other_bytes_are_refused_and_none_are_left(stack, api, dataset, ex
 async def test_other_bytes_through_the_url_itself_are_refused_by_s3_or_by_us(stack, api, example, start_upload):
     upload, _ = await start_upload()
     taken = (await stack.probes.put(upload["url"], headers=upload["headers"], content=WRONG)).is_success
+    assert taken == isinstance(stack.servers.s3, SeaweedFS), "Only this one ignores the checksum that is signed."
 
     error(await attach(api, example, upload), 422, "UPLOAD_MISMATCH" if taken else "VALIDATION_FAILED")
     if not taken:
