@@ -18,14 +18,23 @@ from evalstore_api.datasets.queries.datasets import Dataset
 from evalstore_api.datasets.queries.revisions import ARTIFACT_COLUMNS, revision_columns, rows_affected
 
 # The dataset's current examples, with their files and numbers in the form in which `incoming` has them. $1 is its id.
-STORED = """(
+_CURRENT = """
     select r.*, r.sequence_number as own_number, r.example_id as exported_id,
         (select content_hash || filename from artifacts where id = r.input_artifact_id) as input_file,
         (select content_hash || filename from artifacts where id = r.expected_artifact_id) as expected_file
-    from example_revisions r where dataset_id = $1 and valid_from > 0 and valid_to = 2147483647
-)"""
+    from example_revisions r where dataset_id = $1 and valid_to = 2147483647
+"""
+STORED = f"({_CURRENT} and valid_from > 0)"
 UNPAIRED_ROWS = "incoming side where not exists (select from pairs where pairs.id = side.id)"
 UNPAIRED_EXAMPLES = f"{STORED} side where not exists (select from pairs where pairs.example_id = side.example_id)"
+
+# The columns in which a row names at most one example, each with the condition of the index that finds it.
+_LOOKUPS = {
+    "key": "key = new.key",
+    "exported_id": "example_id = new.exported_id",
+    "own_number": "sequence_number > 0 and sequence_number = new.own_number",
+    "sequence_number": "sequence_number > 0 and sequence_number = new.sequence_number",
+}
 
 WITHOUT_SPACES = r"regexp_replace(prompt, '[\s\u00a0\u3000]+', '', 'g')"
 _FAMILY = f"hashtextextended({WITHOUT_SPACES}, 0)"
@@ -117,38 +126,63 @@ async def insert_equal(
     is_small_file: bool,
 ) -> int:
     """Pair the unpaired rows and examples for which the expressions are equal. Returns how many pairs it made."""
-    # For a small file, this spares hashing the examples that no row could match.
-    narrowed = ""
-    if is_small_file:
-        if (first := expressions[0]) in ("key", "prompt"):
-            narrowed = f"and hashtext({first}) in (select hashtext({first}) from incoming)"
-        elif first in ("own_number", "exported_id"):
-            narrowed = f"and {first} in (select {first} from incoming)"
-    content = "null::bytea" if basis is Basis.CONTENT else digest(columns.compared)
-    nth = "row_number() over (partition by digest order by sequence_number)"
-    if only_unique:
-        nth = "case count(*) over (partition by digest) when 1 then 1 end"
+    content = [] if basis is Basis.CONTENT else columns.compared
+    if expressions[0] in _LOOKUPS:
+        query = _pairs_by_index(expressions, content, f"{rows} and {both}", only_unique=only_unique)
+    else:
+        # For a small file, this spares hashing the examples that no row could match.
+        is_narrowed = is_small_file and expressions[0] == "prompt"
+        examples = "hashtext(prompt) in (select hashtext(prompt) from incoming)" if is_narrowed else "true"
+        query = _pairs_by_digest(
+            expressions, content, f"{rows} and {both}", f"{examples} and {both}", only_unique=only_unique
+        )
+    return rows_affected(await tx.execute(f"insert into pairs select *, $2 from ({query}) found", dataset_id, basis))
 
+
+def _pairs_by_index(names: Sequence[str], content: Sequence[str], rows: str, *, only_unique: bool) -> str:
+    """Each row looks up the one example that it names. That is twice as quick as digests, and reads no other."""
+
+    def are_equal(names: Sequence[str]) -> str:
+        return " and ".join(f"new.{name} is not distinct from stored.{name}" for name in names) or "true"
+
+    # `offset 0` keeps this a look-up for each row. A hash join would write a large dataset's text to disk.
+    return f"""
+        select id, example_id, stored_number, is_identical from (
+            select new.id, old.*, {_nth("stored_number", only_unique=only_unique)} as nth
+            from (select * from {UNPAIRED_ROWS} and {rows}) new, lateral (
+                select example_id, sequence_number as stored_number, {are_equal(content)} as is_identical
+                from ({_CURRENT} and {_LOOKUPS[names[0]]}) stored where {are_equal(names[1:])} offset 0
+            ) old
+            where not exists (select from pairs where pairs.example_id = old.example_id)
+        ) named where nth = 1
+    """
+
+
+def _pairs_by_digest(
+    expressions: Sequence[str], content: Sequence[str], rows: str, examples: str, *, only_unique: bool
+) -> str:
     def side(id_column: str, source: str) -> str:
         # `offset 0` has the digests computed once, before the sort, which then moves no text.
         return f"""(
-            select *, {nth} as nth from (
-                select {id_column} as id, sequence_number, {digest(expressions)} as digest, {content} as content
-                from {source} and {both} offset 0
+            select *, {_nth("digest", only_unique=only_unique)} as nth from (
+                select {id_column} as id, sequence_number, {digest(expressions)} as digest,
+                    {digest(content) if content else "null::bytea"} as content
+                from {source} offset 0
             ) digested
         )"""
 
-    status = await tx.execute(
-        f"""
-        insert into pairs
-        select new.id, old.id, old.sequence_number, new.content is not distinct from old.content, $2
+    return f"""
+        select new.id, old.id as example_id, old.sequence_number, new.content is not distinct from old.content
         from {side("id", f"{UNPAIRED_ROWS} and {rows}")} new
-        join {side("example_id", f"{UNPAIRED_EXAMPLES} {narrowed}")} old using (digest, nth)
-        """,
-        dataset_id,
-        basis,
-    )
-    return rows_affected(status)
+        join {side("example_id", f"{UNPAIRED_EXAMPLES} and {examples}")} old using (digest, nth)
+    """
+
+
+def _nth(group: str, *, only_unique: bool) -> str:
+    """A record's place among those that are alike. With `only_unique`, it has one only if it is alone."""
+    if only_unique:
+        return f"case count(*) over (partition by {group}) when 1 then 1 end"
+    return f"row_number() over (partition by {group} order by sequence_number)"
 
 
 async def delete_on(tx: Connection, bases: Sequence[Basis]) -> int:
