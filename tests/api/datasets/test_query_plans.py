@@ -13,6 +13,7 @@ from evalstore_api.datasets.queries import datasets, revisions
 from evalstore_api.datasets.queries.datasets import snapshot_of
 from evalstore_api.datasets.queries.selections import Reader
 from evalstore_api.history import queries
+from evalstore_api.imports.queries import pairs, staging
 from tests.support.api_client import data, eventually, jsonl
 
 EXAMPLES = 10_000
@@ -45,6 +46,22 @@ def hot_queries(tx, dataset_id, example_id):
     async def restore():
         await queries.restore_revisions(tx, await datasets.get(tx, dataset_id), 1)
 
+    async def pair_a_row():
+        await staging.create_tables(tx)
+        await tx.execute(
+            """
+            insert into incoming (id, prompt, sequence_number, own_number, key, exported_id)
+            values (gen_random_uuid(), '?', 2, 2, '1', $1)
+            """,
+            example_id,
+        )
+        columns = pairs.Columns(("prompt",), None, ())
+        options = {"rows": "true", "both": "true", "only_unique": False, "is_small_file": True}
+        async with staging.whole_table_plans(tx):
+            for name in ("key", "exported_id", "own_number", "sequence_number"):
+                assert await pairs.insert_equal(tx, dataset_id, columns, pairs.Basis.NUMBER, [name], **options) == 1
+                await tx.execute("delete from pairs")
+
     return {
         "a deep page by number": page,
         "a page of an old version": lambda: page(version=1),
@@ -60,6 +77,7 @@ def hot_queries(tx, dataset_id, example_id):
         "what a schema checks of a small write": lambda: revisions.numbers_with_new_content(tx, dataset_id, 2),
         "the versions' summaries": lambda: queries.versions_up_to(tx, dataset_id, 2, 10),
         "a small restore": restore,
+        "the example that an imported row names": pair_a_row,
     }
 
 

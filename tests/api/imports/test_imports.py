@@ -94,6 +94,14 @@ async def test_identical_rows_match_one_for_one(api, dataset):
     assert counts(await api.import_(dataset, "prompt\nsame\nsame\nsame\n")) == {"unchanged": 2, "created": 1}
 
 
+async def test_identical_rows_with_one_number_match_one_for_one(api, dataset):
+    data(await api.import_(dataset, "sequence_number,prompt\n1,same\n"))
+
+    twice = await api.import_(dataset, "sequence_number,prompt\n1,same\n1,same\n", mode="replace")
+
+    assert counts(twice) == {"unchanged": 1, "created": 1}
+
+
 async def test_a_repeated_file_is_answered_as_if_it_were_read_again(api, support):
     content = "prompt,answer,note\nNew,Yes,n\n\n"
     data(await api.import_(support, content))
