@@ -35,14 +35,17 @@ _DIFFERING_FIELDS = ", ".join(
     f"case when new.{column} is distinct from old.{column} then '{name}' end" for column, name in _FIELD_NAMES.items()
 )
 # One revision that the version `v` made and one that it ended, which are enough to sum it up.
+# A range and an order rule out a bitmap scan, which would read the index entries of all the others first.
 _FIRST_CHANGE = f"""
     left join lateral (
         select * from example_revisions
-        where v.message is null and dataset_id = v.dataset_id and valid_from > 0 and valid_from = v.version limit 1
+        where v.message is null and dataset_id = v.dataset_id and valid_from > 0
+            and valid_from between v.version and v.version order by valid_from limit 1
     ) new on true
     left join lateral (
         select * from example_revisions
-        where v.message is null and dataset_id = v.dataset_id and valid_to < 2147483647 and valid_to = v.version limit 1
+        where v.message is null and dataset_id = v.dataset_id and valid_to < 2147483647
+            and valid_to between v.version and v.version order by valid_to limit 1
     ) old on true,
     lateral (
         select coalesce(new.sequence_number, old.sequence_number) as number,
