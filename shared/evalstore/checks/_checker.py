@@ -6,19 +6,17 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from operator import attrgetter
 from typing import IO, NamedTuple
 from uuid import UUID
 
 import msgspec
 
 from evalstore._internal.extras import needs_extra
-from evalstore._internal.rows import REFERENCE_FIELDS, TASK_FIELDS
 from evalstore._internal.text import coarse_fingerprint, fingerprint
 from evalstore.checks import _cases as cases
 from evalstore.checks import _near_duplicates as near_duplicates
 from evalstore.checks._cases import Case, eval_of, surroundings_of
-from evalstore.checks._leaks import Search
+from evalstore.checks._leaks import Search, cannot_leak
 from evalstore.checks._near_duplicates import Neighbours, Pair, WordChange
 from evalstore.checks._words import words_of
 from evalstore.models.insights import Finding, FindingKind
@@ -38,7 +36,6 @@ _LABEL_START = 200
 _RANK = {kind: rank for rank, kind in enumerate(FindingKind)}
 _MOST_LISTED = 1000
 _MOST_NAMED = 5
-_other_fields = attrgetter(*{*TASK_FIELDS, *REFERENCE_FIELDS} - {"prompt", "expected_response"})
 
 
 def check(cases: Iterable[Case], against: Iterable[Case] = ()) -> Iterator[Finding]:
@@ -138,7 +135,7 @@ class _Checker:
         casefolded, hashes = row.prompt.casefold(), _hashes(responses)
         if is_own:
             is_sample = bool(hashes) and len(self._samples) < _MOST_SAMPLES and hashes not in self._samples
-            if not is_sample and _cannot_leak(case, casefolded, responses):
+            if not is_sample and cannot_leak(case, casefolded, responses):
                 self._note_answers(hashes)
             else:
                 self._look_for_leaks(case, responses)
@@ -256,14 +253,6 @@ class _Checker:
                 return answers_agree and not pair.is_templated
             case WordChange.MEANING:
                 return False
-
-
-def _cannot_leak(case: Case, casefolded_prompt: str, responses: list[str]) -> bool:
-    """Spares most examples the search: those with only a prompt and a response, where the prompt lacks a word of it."""
-    if case.input_file or case.expected_file or any(_other_fields(case.row)):
-        return False
-    is_absent = not responses or not all(map(casefolded_prompt.__contains__, responses[0][:60].split()))
-    return is_absent and not casefolded_prompt.startswith(("{", "["))
 
 
 def _hash(text: str) -> int:

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from evalstore._internal import exact_json
-from evalstore._internal.rows import Row
+from evalstore._internal.rows import REFERENCE_FIELDS, TASK_FIELDS, Row
 from evalstore.checks._cases import Case, choices_of, listed_in, plain, plain_answer, responses_of, text_of
 
 # In UTF-8, so that three Chinese characters are as telling as nine Latin ones.
@@ -29,6 +30,9 @@ _ANSWER_NAME = re.compile(
     r"(?:correct|gold|reference|final)?(?:answers?|solution)|expected\w*|groundtruths?|finalresponse|ideal|reference"
 )
 _ASSERTS_THE_WHOLE_ANSWER = ("exact_match", "number", "levenshtein", "rouge", "json_diff")
+
+_JSON_STARTS = ("{", "[")
+_other_fields = attrgetter(*{*TASK_FIELDS, *REFERENCE_FIELDS} - {"prompt", "expected_response"})
 
 
 class Leak(NamedTuple):
@@ -190,6 +194,14 @@ class Search:
             yield Leak("input ends with the assistant's reply, and the example has no expected response")
 
 
+def cannot_leak(case: Case, casefolded_prompt: str, responses: list[str]) -> bool:
+    """Spares most examples the search: those with only a prompt and a response, where the prompt lacks a word of it."""
+    if case.input_file or case.expected_file or any(_other_fields(case.row)):
+        return False
+    is_absent = not responses or not all(map(casefolded_prompt.__contains__, responses[0][:60].split()))
+    return is_absent and not casefolded_prompt.startswith(_JSON_STARTS)
+
+
 def leaked_spans(row: Row, texts: Iterable[str]) -> list[list[tuple[int, int]]]:
     """For each of these texts that the example gives an agent, where it has the reference that leaks."""
     case = Case(row, None)
@@ -275,7 +287,7 @@ def _spells(text: str, call: dict[str, Any]) -> bool:
 
 
 def _parsed(prompt: str) -> Any:
-    if prompt[:1] not in ("{", "["):
+    if not prompt.startswith(_JSON_STARTS):
         return None
     try:
         return exact_json.loads(prompt)

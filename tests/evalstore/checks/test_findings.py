@@ -154,3 +154,15 @@ def test_a_flag_that_many_variants_of_one_eval_share_is_no_label():
     )
 
     assert [(finding.kind, finding.sequence_numbers) for finding in variants.check()] == [("answerLeak", [5])]
+
+
+def test_leaks_are_found_after_the_examples_that_are_kept_as_samples():
+    filler = [asked(f"Question {n}", f"Reply number {n}") for n in range(500)]
+    leaking = [
+        asked("It is in the  GROSSE\nStraße. Where is it?", "the große Strasse."),
+        asked("What is 2 + 2? Answer: 4", "4"),
+        asked('{"note": "caf\\u00e9 au lait"}', "Café au lait"),
+        asked("Where?", "At the harbour", context="Answer: at the harbour"),
+    ]
+
+    assert found(*filler, *leaking) == [("answerLeak", [number]) for number in range(501, 505)]
