@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from typing import Any, Literal
 from urllib.parse import quote
 
@@ -27,6 +28,7 @@ Stretch = tuple[Literal["same", "del", "ins"], str]
 
 _CONTEXT = 200
 _MOST_SHOWN = 20_000
+_MOST_IN_A_LINE = 100
 
 
 def number(value: int) -> str:
@@ -93,11 +95,11 @@ def as_text(value: Any) -> str:
 
 
 def in_a_line(value: Any) -> str:
-    """Any JSON value without its brackets and quotation marks, for a table's cell."""
+    """The start of any JSON value, without its brackets and quotation marks, for a table's cell."""
     if isinstance(value, list):
-        return ", ".join(map(in_a_line, value))
+        return ", ".join(map(in_a_line, value[:_MOST_IN_A_LINE]))
     if isinstance(value, dict):
-        return ", ".join(f"{name}: {in_a_line(member)}" for name, member in value.items())
+        return ", ".join(f"{name}: {in_a_line(member)}" for name, member in islice(value.items(), _MOST_IN_A_LINE))
     return "" if value is None else as_text(value)
 
 
