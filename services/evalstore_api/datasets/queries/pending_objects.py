@@ -13,7 +13,7 @@ from asyncpg import Record
 
 from evalstore.errors import Gone
 from evalstore_api.core import sweeper
-from evalstore_api.core.artifact_store import STORAGE_CALL_SECONDS
+from evalstore_api.core.artifact_store import STORAGE_CALL_SECONDS, storage_seconds
 from evalstore_api.core.background import repeat
 from evalstore_api.core.database import Connection
 from evalstore_api.core.operation import Call, Services
@@ -44,7 +44,7 @@ async def open_intent(call: Call, connection: Connection, intent: Intent) -> Non
         *intent,
         call.caller.id,
         call.settings.upload_expiry,
-        call.settings.upload_expiry + STORAGE_CALL_SECONDS,
+        call.settings.upload_expiry + storage_seconds(intent.size),
     )
 
 
