@@ -1,6 +1,7 @@
 """Signing in at a provider, and the pages of projects, tokens, the audit log and a runner."""
 
 import re
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from playwright.async_api import expect
@@ -73,10 +74,12 @@ async def test_an_admin_makes_a_project_and_its_token_and_finds_both_in_the_audi
     await button(dialog(page), "Create").click()
     await button(dialog(page), "Done").click()
     nightly = rows(page).filter(has_text="Nightly")
-    await expect(nightly).to_contain_text(re.compile(r"search\s+just now\s+Never\s+\d{4}-\d\d-\d\d"))
+    await expect(nightly).to_contain_text(re.compile(r"search\s+\w{3} \d+, \d\d:\d\d\s+Never\s+\d{4}-\d\d-\d\d"))
     await stack.sql("update tokens set expires_at = now(), last_used_at = now() - interval '2 hours'")
     await page.reload()
-    await expect(nightly).to_contain_text(re.compile(r"2 h ago\s+Expired"))
+    await expect(nightly).to_contain_text(re.compile(r"\d\s+Expired"))
+    last_used = datetime.fromisoformat(await nightly.locator("time").last.get_attribute("datetime"))
+    assert (datetime.now(UTC) - last_used) // timedelta(hours=1) == 2
     screens = {"/projects": button(page, "Project: search").click, "/tokens": None, "/audit": None}
     assert await faults_of(page, screens) == []
 
