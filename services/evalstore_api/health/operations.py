@@ -65,6 +65,7 @@ async def get_summary(call: Call, request: GetHealth) -> HealthSummary:
     return HealthSummary(
         runs=sorted((job.id for job in gathered.jobs), reverse=True),
         agents=sorted(set(descriptions.agent_names(gathered.jobs))),
+        evaluators=sorted({name for job in gathered.jobs for name in job.evaluators}),
         trials=len(gathered.trials.example),
         examples=gathered.trials.examples,
         findings=dict(zip(KINDS, counts.tolist(), strict=True)),

@@ -57,6 +57,8 @@ class HealthSummary(Model):
 
     runs: list[UUID]
     agents: list[str]
+    evaluators: list[str]
+    """All that those runs have."""
     trials: int
     examples: int
     findings: dict[HealthKind, int]
@@ -88,12 +90,14 @@ class GetHealth(DatasetRequest, InProject):
 
 class ListHealthFindings(GetHealth, PageRequest):
     kind: HealthKind | None = None
+    """Only the findings of this kind."""
     dismissed: bool = False
     """List the findings that were dismissed, in place of the open ones."""
 
 
 class DismissFinding(ExampleRequest, InProject):
     kind: HealthKind
+    """The kind of finding."""
 
 
 class ListExampleScores(PageRequest, ExampleRequest, InProject):

@@ -137,20 +137,25 @@ class TrialRequest(Request):
 
 class PutReview(TrialRequest):
     evaluator: str
+    """The name of one of the run's evaluators, whose score the verdict is held against."""
     value: _Share
     """On the evaluator's scale: 1 for right, 0 for wrong."""
     reason: OptionalText = Field(None, max_length=LONGEST_REASON)
+    """A note on why."""
 
 
 class DeleteReview(TrialRequest):
     evaluator: str
+    """The evaluator that the verdict was given for."""
     reviewer: NonBlank | None = None
     """For admins: whose review to delete. By default, the caller's own."""
 
 
 class ListReviews(PageRequest, RunRequest):
     evaluator: str | None = None
+    """Only the verdicts for this evaluator."""
     trial_id: UUID | None = None
+    """Only the verdicts on this trial."""
 
 
 class GetAgreement(RunRequest):

@@ -119,6 +119,7 @@ async def test_across_runs_only_a_change_that_goes_back_is_flaky_and_the_best_ev
 
     assert await kinds_of(api, dataset) == [(1, "flaky")]
     assert {kind for _, kind in await kinds_of(api, dataset, evaluator="exact_match")} == {"alwaysFails"}
+    assert (await summary_of(api, dataset))["evaluators"] == ["exact_match", "judge", "number"]
     assert "number" in error(await api.get(f"/datasets/{dataset['id']}/health?evaluator=contains"), 422)
     data(await api.post(f"/runs/{run['id']}/rescore?wait=true", json={"evaluators": ["contains"]}))
     assert await kinds_of(api, dataset, evaluator="contains") == []
