@@ -120,7 +120,7 @@ async def get_review_step(call: Call, request: GetReviewStep) -> ReviewStep:
             into = references_open_to(stored.result, stored.example, as_given, job.definitions)
             # A reader can give no verdict, so there is none to sway.
             if call.role.includes(Role.EDITOR):
-                is_blind = rank not in done
+                is_blind = trial.measured and rank not in done
                 # Before the verdict all scores go, since one hints at another. After it, other judges await theirs.
                 others = [each for each in job.definitions if each.kind in (JUDGE, FUNCTION) and each != evaluator]
                 shown = _without_scores(shown, job.definitions if is_blind else others)
