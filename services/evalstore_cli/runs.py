@@ -1,16 +1,24 @@
 """How a run, its trials and a comparison are shown."""
 
 from collections.abc import Mapping, Sequence
+from string import ascii_uppercase
+from typing import get_args
 
 from rich.text import Text
 
+from evalstore._internal import safe_text
+from evalstore._internal.readable import call_text
 from evalstore.client import Client
+from evalstore.dataset import name_of
+from evalstore.models.results import Answer, ChangeInScores, Estimate, ExampleDiff, RunGroup, Trend
 from evalstore.models.runs import Comparison, Difference, Run, ScoreSummary
 from evalstore.models.trials import Trial
 from evalstore_cli import output, wording
-from evalstore_cli.tables import Column, print_table
+from evalstore_cli.examples import word_diff
+from evalstore_cli.tables import Column, print_fields, print_table
 
 _MOST_SHOWN = 5
+_MOST_GROUPS = 20
 _SCORES = [
     Column("evaluator", "bold"),
     *(Column(name, is_number=True) for name in ("mean", "scored", "skipped", "errors")),
@@ -33,10 +41,13 @@ def figure(score: float | None) -> str | None:
     return None if score is None else f"{score:.3f}"
 
 
+def _interval(score: ScoreSummary | Estimate) -> str | None:
+    return None if score.mean is None else f"{figure(score.low)} to {figure(score.high)}"
+
+
 def _score_row(name: str, score: ScoreSummary) -> tuple[str | int | None, ...]:
-    interval = None if score.mean is None else f"{figure(score.low)} to {figure(score.high)}"
     counts = (score.scored, score.skipped, score.errors)
-    return name, figure(score.mean), *counts, interval, figure(score.pass_at_k), figure(score.pass_hat_k)
+    return name, figure(score.mean), *counts, _interval(score), figure(score.pass_at_k), figure(score.pass_hat_k)
 
 
 def _print_expense(run: Run) -> None:
@@ -65,7 +76,16 @@ def _print_verdict(run: Run) -> None:
     print_gate_failures(run)
 
 
-def print_run(client: Client, run: Run) -> None:
+def print_json_of(client: Client, run: Run, by: Sequence[str]) -> None:
+    """With fields to break it down by, the run also has `groups` for each."""
+    if by and not run.withheld:
+        groups = {field: client.list_run_groups(run, field) for field in by}
+        output.print_json(run.model_dump(mode="json") | {"groups": groups})
+    else:
+        output.print_json(run)
+
+
+def print_run(client: Client, run: Run, by: Sequence[str] = ()) -> None:
     if run.withheld:
         _print_verdict(run)
         return
@@ -88,6 +108,13 @@ def print_run(client: Client, run: Run) -> None:
     if run.status.has_ended and (run.error or any(score.errors for score in run.scores.values())):
         how = f"add --resume {run.id}" if run.external else wording.command_line("runs", "retry", run.id)
         output.note(f"To run again what was not measured: {how}")
+    for field in by:
+        output.note()
+        groups = client.list_run_groups(run, field, limit=_MOST_GROUPS)
+        print_groups(field, groups)
+        if groups.total > len(groups):
+            everything = wording.command_line("runs", "groups", run.id, "--by", field, "--all")
+            output.note(f"The worst {len(groups)} of {groups.total:,} groups. To see all: {everything}")
     if run.status.is_complete:
         _print_baseline(run)
     print_gate_failures(run)
@@ -95,6 +122,10 @@ def print_run(client: Client, run: Run) -> None:
 
 def print_comparison(comparison: Comparison) -> None:
     _print_differences(comparison.differences)
+    if comparison.edited:
+        output.note(
+            f"Not compared, since they were edited in between: {wording.counted(comparison.edited, 'example')}."
+        )
     rows = [
         (
             example.sequence_number,
@@ -108,6 +139,79 @@ def print_comparison(comparison: Comparison) -> None:
     if rows:
         output.say()
         print_table([_NUMBER, _PROMPT, Column("got worse", stretch=3)], rows)
+
+
+def print_groups(field: str, groups: Sequence[RunGroup]) -> None:
+    columns = [Column(safe_text.one_line(field), "bold", stretch=1), Column("examples", "dim", is_number=True)]
+    for name in groups[0].scores if groups else ():
+        columns += [Column(name, is_number=True), Column(f"{name} 95%", "dim", is_number=True, is_optional=True)]
+    rows = [
+        (
+            *("(none)" if group.value is None else name_of(group.value), group.count),
+            *(cell for score in group.scores.values() for cell in (figure(score.mean), _interval(score))),
+        )
+        for group in groups
+    ]
+    print_table(columns, rows)
+
+
+def print_side_by_side(runs: Sequence[Run], examples: Sequence[ExampleDiff]) -> None:
+    """The first run is the baseline. Each other answer is shown as its difference from the baseline's."""
+    names = list(dict.fromkeys(name for run in runs for name in run.evaluators))
+    columns = [
+        Column("run", "bold"),
+        Column("id", "dim"),
+        Column("agent", stretch=1),
+        Column("commit", is_optional=True),
+    ]
+    rows = [
+        (
+            *(letter, str(run.id), run.target_agent, run.labels.get("commit", "")[:7]),
+            *(figure(run.scores[name].mean) if name in run.scores else None for name in names),
+        )
+        for letter, run in zip(ascii_uppercase, runs, strict=False)
+    ]
+    print_table([*columns, *(Column(name, is_number=True) for name in names)], rows)
+    for example in examples:
+        output.say()
+        output.say(Text.assemble((f"#{example.sequence_number}", "bold"), "  ", safe_text.one_line(example.prompt)))
+        fields: list[tuple[str, str | Text | None]] = [("expected", example.expected_response)]
+        before = _said(example.answers[0])
+        for letter, answer in zip(ascii_uppercase, example.answers, strict=False):
+            if answer:
+                notes = [f"{name} {score:.3g}" for name, score in answer.scores.items() if score is not None]
+                notes += [change for change in get_args(ChangeInScores) if getattr(answer, change)]
+                text = word_diff(before, _said(answer), in_colour=output.in_colour())
+                fields.append((letter, Text.assemble(text, (f"  ({', '.join(notes) or 'no score'})", "dim"))))
+        print_fields(fields, indent=2)
+
+
+def _said(answer: Answer | None) -> str:
+    if answer is None:
+        return ""
+    calls = (f"Calls {call_text(dict(call))}" for call in answer.tool_calls)
+    return "\n".join(filter(None, [answer.response, *calls, answer.error]))
+
+
+def print_trend(trend: Trend, dataset: str) -> None:
+    narrowing = [*(["a selection"] if trend.selection else []), *([f"branch {trend.branch}"] if trend.branch else [])]
+    output.note(", ".join([f"{trend.target_agent} on {dataset}", *narrowing]), "bold")
+    columns = [
+        Column("completed"),
+        Column("run", "dim"),
+        Column("version", is_number=True),
+        Column("commit", is_optional=True),
+    ]
+    columns += [*(Column(name, is_number=True) for name in trend.evaluators), Column("alert", "red", is_optional=True)]
+    rows = [
+        (
+            *(point.completed_at, str(point.run_id), point.version, point.commit and point.commit[:7]),
+            *(figure(point.means.get(name)) for name in trend.evaluators),
+            "regressed" if point.regressed else None,
+        )
+        for point in trend.points
+    ]
+    print_table(columns, rows)
 
 
 def print_trials(run: Run, trials: Sequence[Trial]) -> None:
@@ -141,7 +245,7 @@ def _print_baseline(run: Run) -> None:
         return
     if run.alert:
         output.note(f"To see what got worse: {wording.command_line('runs', 'compare', run.id)}")
-    if not run.may_be_baseline and any(score.scored for score in run.scores.values()):
+    if not run.may_be_baseline and run.succeeded and any(score.scored for score in run.scores.values()):
         output.note(f"To make it the baseline: {wording.command_line('runs', 'accept', run.id)}")
 
 

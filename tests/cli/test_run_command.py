@@ -36,6 +36,30 @@ async def test_a_regression_fails_the_job_until_it_is_accepted(api, evalstore, t
         assert (await evalstore.json(*gated))["baseline"] == bad["id"]
 
 
+async def test_the_worst_slice_is_found_and_a_rerun_is_diffed_with_its_baseline(api, agents, evalstore):
+    dataset = await api.dataset(*sums(2, tags=["easy"]), *sums(4, tags=["hard"])[2:])
+    agent = await agents(
+        in_turn(*[adding(lambda n: n != 4)] * 4, *[adding()] * 3, replying("8"), raising(HttpStatus(402)))
+    )
+    first = await evalstore.json("run", dataset["name"], "--agent", agent.name, "--by", "tag", "--concurrency", 1)
+    assert [group["value"] for group in first["groups"]["tag"]] == ["hard", "easy"]
+    assert (await evalstore("runs", "groups", first["id"], "--by", "tag")).out.startswith("hard\t2\t0.500\t")
+    assert (await evalstore("runs", "trials", first["id"], "--not-passed")).out.startswith("4\tWhat is 4 + 4?")
+
+    assert (
+        "easy\t2\t1.000" in (await evalstore("runs", "rerun", first["id"], "--by", "tag", "--label", "commit=abc")).out
+    )
+    second, _ = await evalstore.json("runs", "list", dataset["name"], "--status", "completed")
+    better = (await evalstore("runs", "diff", second["id"], "--only", "better")).out
+    assert "[-No idea-]{+8+}  (exact_match 1, better)" in better
+    assert f"{second['id']}\t1\tabc\t1.000" in (await evalstore("runs", "trends", dataset["name"])).out
+
+    await evalstore("runs", "rerun", second["id"], code=8)
+    unpaid, *_ = await evalstore.json("runs", "list", dataset["name"])
+    assert "not measured" in (await evalstore("runs", "errors", unpaid["id"])).out
+    assert "did you mean 'rouge'?" in (await evalstore("runs", "rescore", second["id"], "-e", "rogue", code=2)).err
+
+
 async def test_the_regression_gate_fails_on_every_retry_when_too_little_can_be_paired(api, agents, evalstore):
     dataset, agent = await api.dataset(*sums(5)), await agents(adding())
     gated = ("run", dataset["name"], "--agent", agent.name, "--fail-on-regression")

@@ -10,16 +10,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
-from pydantic import ValidationError
 
 from evalstore.client import Client, RunFailed, SelectionOptions
-from evalstore.models.evaluators import BUILT_IN_KINDS, JUDGE, RUBRICS, Evaluator
+from evalstore.models.evaluators import BUILT_IN_KINDS, JUDGE, RUBRICS, Evaluator, evaluator_of
 from evalstore.models.runs import ANY_EVALUATOR, Gates, Run, RunStatus
 from evalstore.models.trials import MOST_REPEATS
 from evalstore_cli import output
 from evalstore_cli.exits import Exit
-from evalstore_cli.options import connect, json_option, selection_options
-from evalstore_cli.runs import print_gate_failures, print_run
+from evalstore_cli.options import connect, json_option, selection_options, version_option
+from evalstore_cli.runs import print_gate_failures, print_json_of, print_run
 
 if TYPE_CHECKING:
     from evalstore import Evaluation
@@ -76,13 +75,11 @@ def _only_once(_: click.Context, __: click.Parameter, given: tuple[str, ...]) ->
 
 def _evaluator(text: str, option: str) -> Evaluator:
     try:
-        return Evaluator.model_validate(json.loads(text) if text.lstrip().startswith("{") else text)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        cause = " ".join([*map(str, fault["loc"]), fault["msg"].removeprefix("Value error, ")])
-        raise click.BadParameter(f"{cause}.", param_hint=option) from None
-    except ValueError as error:
+        return evaluator_of(json.loads(text) if text.lstrip().startswith("{") else text)
+    except json.JSONDecodeError as error:
         raise click.BadParameter(f"The definition is not valid JSON: {error}.", param_hint=option) from None
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint=option) from None
 
 
 def _imported(name: str, option: str) -> Callable[..., Any]:
@@ -182,6 +179,14 @@ def report_options(command: Command) -> Command:
     return click.option("--summary", type=file, metavar="FILE", help="Write a summary in Markdown.")(command)
 
 
+by_option = click.option(
+    "--by",
+    multiple=True,
+    metavar="FIELD",
+    help="Break the scores down by tag, split or a metadata path, worst first. Repeat it for more.",
+)
+
+
 def write_reports(evaluation: "Evaluation", summary: Path | None, junit: Path | None) -> None:
     for path, render in ((summary, evaluation.to_markdown), (junit, evaluation.to_junit)):
         if path:
@@ -204,6 +209,7 @@ def write_reports(evaluation: "Evaluation", summary: Path | None, junit: Path | 
 @click.option("--concurrency", type=click.IntRange(1), metavar="N", help="The most trials at once. By default, 16.")
 @click.option("--timeout", type=float, metavar="SECONDS", help="For each answer. By default, 180.")
 @selection_options
+@by_option
 @report_options
 @json_option
 def run_command(
@@ -217,6 +223,7 @@ def run_command(
     fail_on_regression: bool,
     max_errors: float,
     selection: SelectionOptions,
+    by: tuple[str, ...],
     summary: Path | None,
     junit: Path | None,
     as_json: bool,
@@ -240,7 +247,7 @@ def run_command(
         run = client.start_run(
             dataset, agent, evaluators=_evaluators_of(named, judge, rubrics, floors) or None, **given
         )
-        _conclude(client, *_wait(client, run, summary, junit), as_json, summary, junit)
+        _conclude(client, *_wait(client, run, summary, junit), as_json, summary, junit, by)
         return
     if "shard" in given and not given.keys() & {"resume", "run_key"}:
         raise click.UsageError("--shard needs --run-key, by which the shards find their run.")
@@ -256,6 +263,8 @@ def run_command(
             *functions,
         ]
         if Path(dataset).suffix and Path(dataset).is_file():
+            if by:
+                raise click.UsageError(f"--by needs a stored dataset, and {dataset} is a file.")
             evaluation = _evaluate_file(dataset, tested, evaluators, given)
         else:
             client = connect()
@@ -266,7 +275,7 @@ def run_command(
         output.print_json(facts) if as_json else click.echo(str(evaluation))
         raise SystemExit(Exit.ATTENTION if evaluation.gate_failures else 0)
     if stored.status.has_ended:
-        _conclude(client, stored, Exit.FAILED, as_json, summary, junit)
+        _conclude(client, stored, Exit.FAILED, as_json, summary, junit, by)
     else:
         output.print_json(stored) if as_json else output.note(f"This shard of {stored.id} is done. The last one gates.")
 
@@ -294,9 +303,15 @@ def _wait(client: Client, run: Run, summary: Path | None = None, junit: Path | N
 
 
 def _conclude(
-    client: Client, run: Run, ending: Exit, as_json: bool, summary: Path | None = None, junit: Path | None = None
+    client: Client,
+    run: Run,
+    ending: Exit,
+    as_json: bool,
+    summary: Path | None = None,
+    junit: Path | None = None,
+    by: Sequence[str] = (),
 ) -> None:
-    output.print_json(run) if as_json else print_run(client, run)
+    print_json_of(client, run, by) if as_json else print_run(client, run, by)
     if summary or junit:
         write_reports(client.get_evaluation(run), summary, junit)
     if not run.status.is_complete:
@@ -319,6 +334,23 @@ def _follow(client: Client, run: Run) -> Run:
                 update(f"{done:,} of {state.total:,} trials{failed}", done, state.total)
 
         return client.wait_for_run(run, progress=show)
+
+
+@click.command("rerun")
+@click.argument("run")
+@version_option
+@click.option(
+    "--label", "labels", multiple=True, callback=_parse_labels, metavar="KEY=VALUE", help="Add or replace a label."
+)
+@by_option
+@report_options
+@json_option
+def rerun(
+    run: str, by: tuple[str, ...], summary: Path | None, junit: Path | None, as_json: bool, **options: Any
+) -> None:
+    """Start a new run like RUN, by default on the latest version. It exits with 8 if a gate fails."""
+    client = connect()
+    _conclude(client, *_wait(client, client.rerun(run, **options), summary, junit), as_json, summary, junit, by)
 
 
 @click.command("retry")

@@ -2,15 +2,34 @@
 
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import click
 
 from evalstore.client import SelectionOptions
+from evalstore.models.results import ChangeInScores
+from evalstore.models.runs import RunStatus
 from evalstore_cli import output
-from evalstore_cli.commands.evaluating import import_run, report_options, rescore_run, retry_run, write_reports
+from evalstore_cli.commands.evaluating import (
+    by_option,
+    import_run,
+    report_options,
+    rerun,
+    rescore_run,
+    retry_run,
+    write_reports,
+)
 from evalstore_cli.options import connect, json_option, limit_options, listing_group, selection_options
-from evalstore_cli.runs import figure, print_comparison, print_run, print_trials
+from evalstore_cli.runs import (
+    figure,
+    print_comparison,
+    print_groups,
+    print_json_of,
+    print_run,
+    print_side_by_side,
+    print_trend,
+    print_trials,
+)
 from evalstore_cli.tables import Column, note_the_rest, print_table
 
 _COLUMNS = [
@@ -31,11 +50,13 @@ runs_command = listing_group("runs", "Look into the runs that `evalstore run` ma
 @click.argument("dataset", required=False)
 @click.option("--agent", metavar="NAME", help="Only this agent's.")
 @click.option("--alerts", is_flag=True, help="Only those with an open alert.")
+@click.option("--status", type=click.Choice([status.value for status in RunStatus]), help="Only those in this state.")
+@click.option("--branch", metavar="NAME", help="Only those with this label `branch`.")
 @limit_options(on_terminal=20)
 @json_option
-def list_runs(dataset: str | None, agent: str | None, alerts: bool, limit: int | None, as_json: bool) -> None:
+def list_runs(dataset: str | None, alerts: bool, as_json: bool, **options: Any) -> None:
     """List runs, latest first. This is the default."""
-    found = connect().list_runs(dataset, agent=agent, has_alert=alerts or None, limit=limit)
+    found = connect().list_runs(dataset, has_alert=alerts or None, **options)
     if as_json:
         output.print_json(found)
         return
@@ -54,23 +75,25 @@ def list_runs(dataset: str | None, agent: str | None, alerts: bool, limit: int |
 
 @runs_command.command("show")
 @click.argument("run")
+@by_option
 @report_options
 @json_option
-def show_run(run: str, summary: Path | None, junit: Path | None, as_json: bool) -> None:
+def show_run(run: str, by: tuple[str, ...], summary: Path | None, junit: Path | None, as_json: bool) -> None:
     """Show a run's scores, beside its baseline's."""
     client = connect()
     found = client.get_run(run)
-    output.print_json(found) if as_json else print_run(client, found)
+    print_json_of(client, found, by) if as_json else print_run(client, found, by)
     if summary or junit:
         write_reports(client.get_evaluation(found), summary, junit)
 
 
 @runs_command.command("trials")
 @click.argument("run")
-@click.option("--failed", is_flag=True, help="Only the trials that failed.")
-@click.option(
-    "-e", "--evaluator", metavar="NAME", help="Whose score the next three go by. By default, the mean of all."
-)
+@click.option("--failed", is_flag=True, help="Only the trials that ended with an error, and not with an answer.")
+@click.option("--passed/--not-passed", default=None, help="Only those whose scores all pass, or only the others.")
+@click.option("--measured/--not-measured", default=None, help="Only those that lack no score, or only the others.")
+@click.option("--error-code", metavar="CODE", help="Only those that met this error.")
+@click.option("-e", "--evaluator", metavar="NAME", help="Whose score counts. By default all do, by their mean.")
 @click.option("--min-score", type=click.FloatRange(0, 1), metavar="X", help="Only those with at least this score.")
 @click.option("--max-score", type=click.FloatRange(0, 1), metavar="X", help="Only those with at most this score.")
 @click.option("--sort", type=click.Choice(["score", "-score", "latency", "-latency"]), help="A minus is descending.")
@@ -90,6 +113,42 @@ def list_trials(
         note_the_rest(trials, "trial")
 
 
+@runs_command.command("groups")
+@click.argument("run")
+@click.option("--by", required=True, metavar="FIELD", help="tag, split or a dotted metadata path.")
+@click.option("-e", "--evaluator", metavar="NAME", help="Whose mean ranks the groups. By default, the mean of all.")
+@selection_options
+@limit_options(on_terminal=50)
+@json_option
+def list_groups(run: str, by: str, selection: SelectionOptions, as_json: bool, **options: Any) -> None:
+    """Break a run's scores down by tag, split or metadata, worst first."""
+    groups = connect().list_run_groups(run, by, **selection, **options)
+    if as_json:
+        output.print_json(groups)
+    else:
+        print_groups(by, groups)
+        note_the_rest(groups, "group")
+
+
+@runs_command.command("errors")
+@click.argument("run")
+@json_option
+def list_errors(run: str, as_json: bool) -> None:
+    """Count a run's trials by why they failed or lack a score."""
+    errors = connect().list_run_errors(run)
+    if as_json:
+        output.print_json(errors)
+        return
+    columns = [Column("trials", is_number=True), Column("code", "bold"), Column("evaluator", is_optional=True)]
+    rows = [
+        (each.count, each.code, each.evaluator, "scored 0" if each.measured else "not measured", each.message)
+        for each in errors
+    ]
+    print_table([*columns, Column("outcome"), Column("message", stretch=1)], rows)
+    if not errors:
+        output.note("No trial met an error.")
+
+
 @runs_command.command("compare")
 @click.argument("run")
 @click.argument("baseline", required=False)
@@ -99,6 +158,51 @@ def compare_runs(run: str, baseline: str | None, limit: int, as_json: bool) -> N
     """Compare RUN with its baseline or another run, and list the examples that dropped the most."""
     comparison = connect().compare_runs(run, baseline, limit=limit)
     output.print_json(comparison) if as_json else print_comparison(comparison)
+
+
+@runs_command.command("diff")
+@click.argument("run")
+@click.argument("also", metavar="[RUN]...", nargs=-1)
+@click.option(
+    "--baseline", metavar="RUN", help="What the runs are compared with. By default, the first one's baseline."
+)
+@click.option(
+    "--only",
+    "change",
+    type=click.Choice(get_args(ChangeInScores)),
+    help="The examples that got worse or better, most changed first, or those that were edited in between.",
+)
+@click.option("-e", "--evaluator", metavar="NAME", help="Whose scores count as worse or better. By default, any.")
+@limit_options(on_terminal=20)
+@json_option
+def diff_runs(run: str, also: tuple[str, ...], baseline: str | None, as_json: bool, **options: Any) -> None:
+    """Show the answers of a baseline and of one to four runs, example by example, with the words that differ."""
+    client = connect()
+    examples = client.diff_runs(run, baseline, also=also, **options)
+    if as_json:
+        output.print_json(examples)
+        return
+    runs = [client.get_run(each) for each in (run, *also)]
+    print_side_by_side([client.get_run(baseline or str(runs[0].baseline)), *runs], examples)
+    note_the_rest(examples, "example") if examples.total else output.note("There are no such examples.")
+
+
+@runs_command.command("trends")
+@click.argument("dataset", required=False)
+@click.option("--agent", metavar="NAME", help="Only this agent's.")
+@limit_options(on_terminal=5)
+@json_option
+def list_trends(dataset: str | None, as_json: bool, **options: Any) -> None:
+    """Show how scores have moved over time, with dates and commits, for each series of two or more runs."""
+    client = connect()
+    trends = client.list_trends(dataset, **options)
+    if as_json:
+        output.print_json(trends)
+        return
+    for trend in trends:
+        print_trend(trend, client.get_dataset(trend.dataset_id).name)
+        output.note()
+    note_the_rest(trends, "trend") if trends.total else output.note("No series has two completed runs yet.")
 
 
 @runs_command.command("export")
@@ -152,5 +256,6 @@ def cancel_run(run: str, as_json: bool) -> None:
 
 
 runs_command.add_command(import_run)
+runs_command.add_command(rerun)
 runs_command.add_command(retry_run)
 runs_command.add_command(rescore_run)

@@ -148,6 +148,8 @@ def test_a_judge_is_a_function_and_the_default_evaluators_follow_from_the_exampl
     }
     with pytest.raises(Invalid, match="pass Judge"):
         evaluate(SUMS, solve, ["correctness"])
+    with pytest.raises(ValueError, match=r"^'exact-mach' is not an evaluator \(did you mean 'exact_match'\?\)\.$"):
+        evaluate(SUMS, solve, ["exact-mach"])
 
 
 def test_reports_keep_an_agents_text_as_text():
