@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import partial
 from uuid import UUID
 
-from evalstore.errors import Conflict, Invalid
+from evalstore.errors import Conflict, Forbidden, Invalid
 from evalstore.models.base import Model, Page, PageMeta
 from evalstore.models.results import (
     EXCERPT_CHARACTERS,
@@ -122,6 +122,8 @@ async def _start(call: Call, request: StartRun) -> Run:
 @operation("runs.list", "GET /runs", role=Role.READER, for_runners=True)
 async def list_runs(call: Call, request: ListRuns) -> Page[Run | RunVerdict]:
     """List runs, latest first."""
+    if request.branch and call.role is Role.RUNNER:
+        raise Forbidden("A runner does not see a run's labels, and so may not select by branch.")
     window = window_of(request, UUID)
     async with call.connection() as connection:
         jobs, count = await queries.page(connection, call.project, request, window)
@@ -156,6 +158,7 @@ async def list_trials(call: Call, request: ListTrials) -> Encoded[Page[Trial]]:
 
     async with call.connection() as connection:
         job = await _narrowed(connection, request)
+        setup.require_evaluator(request.sort_evaluator, job.evaluators, "sortEvaluator")
         count = await trial_queries.count(connection, job, request)
         keys = await trial_queries.find(connection, job, request, after=after, skip=skip, limit=window.size)
         first = await read(connection, 0)

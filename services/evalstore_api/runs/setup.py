@@ -115,9 +115,9 @@ def require_known_floors(job: RunState, gates: Gates) -> None:
         raise invalid("gates", f"has a floor for {', '.join(unused)}, which is not among the evaluators")
 
 
-def require_evaluator(name: str | None, evaluators: Sequence[str]) -> None:
+def require_evaluator(name: str | None, evaluators: Sequence[str], field: str = "evaluator") -> None:
     if name is not None and name not in evaluators:
-        raise invalid("evaluator", f"is not one of the run's, which are {', '.join(evaluators)}")
+        raise invalid(field, f"is not one of the run's, which are {', '.join(evaluators)}")
 
 
 def require_comparable(job: RunState, baseline: RunState) -> None:

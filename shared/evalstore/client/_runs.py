@@ -144,13 +144,16 @@ class RunMethods(DatasetMethods):
         passed: bool | None = None,
         measured: bool | None = None,
         error_code: str | None = None,
+        sort_evaluator: str | None = None,
         limit: int | None = None,
         **options: Unpack[TrialOptions],
     ) -> Listing[Trial]:
         """The trials that have ended, in sequence order unless they are sorted."""
         example_id = None if example is None else id_of(example)
         outcome = {"status": status, "passed": passed, "measured": measured, "error_code": error_code}
-        call = _call("GET /runs/{run_id}/trials", run, example_id=example_id, **outcome, **options)
+        call = _call(
+            "GET /runs/{run_id}/trials", run, example_id=example_id, sort_evaluator=sort_evaluator, **outcome, **options
+        )
         return await self._session.listing(Trial, call, limit)
 
     async def list_run_groups(

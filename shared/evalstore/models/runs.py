@@ -333,6 +333,8 @@ class ListRuns(PageRequest, InProject):
 class ListTrials(Selection, PageRequest, RunRequest):
     status: Literal["succeeded", "failed"] | None = None
     example_id: UUID | None = None
+    repeat: int | None = Field(None, ge=1, le=MOST_REPEATS)
+    """Only each example's trial with this number."""
     evaluator: str | None = None
     """The one that the fields below go by. By default all do, and a trial's score is the mean of its scores."""
     min_score: _Share | None = None
@@ -346,6 +348,8 @@ class ListTrials(Selection, PageRequest, RunRequest):
     """The trial, or an evaluator, met this error."""
     sort: Literal["score", "-score", "latency", "-latency"] | None = None
     """Ascending, or with a minus descending. By default, trials are in sequence order."""
+    sort_evaluator: str | None = None
+    """Whose score `sort` goes by, if not that of `evaluator`."""
 
 
 class ListOpenTrials(RunRequest):

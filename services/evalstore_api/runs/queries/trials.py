@@ -168,7 +168,7 @@ async def find(
     source, conditions = _matching(job, wanted)
     order = ""
     if wanted.sort:
-        key = "latency_ms" if "latency" in wanted.sort else score_of(job, wanted.evaluator)
+        key = "latency_ms" if "latency" in wanted.sort else score_of(job, wanted.sort_evaluator or wanted.evaluator)
         order = f"{key} {'desc' if wanted.sort.startswith('-') else 'asc'} nulls last,"
     # With an example, the sum keeps the planner to the primary key.
     number = "sequence_number + 0" if wanted.example_id else "sequence_number"
@@ -208,6 +208,8 @@ def _matching(job: RunState, wanted: ListTrials) -> tuple[str, Conditions]:
     tests = ["$1::uuid is not null and $2::int >= 0 and run_id = $3"]
     # Each of these leads the planner to one index.
     tests.append(f"example_id = {conditions.bind(wanted.example_id)}" if wanted.example_id else "sequence_number > 0")
+    if wanted.repeat:
+        tests.append(f"repeat = {conditions.bind(wanted.repeat)}::int")
     if wanted.status:
         tests.append(f"error_code is {'not null' if wanted.status == 'failed' else 'null'}")
     for bound, comparison in ((wanted.min_score, ">="), (wanted.max_score, "<=")):
