@@ -22,6 +22,8 @@ class Unreachable(TransportError):
 
 
 class TimedOut(TransportError, TimeoutError):
+    """The server stayed silent for longer than the client's `timeout` or `bulk_timeout`."""
+
     code = "TIMED_OUT"
 
 

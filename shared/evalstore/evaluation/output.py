@@ -36,12 +36,17 @@ class Output:
     """An agent's answer in one turn."""
 
     text: str = ""
+    """The answer."""
     tool_calls: Sequence[ToolCall] = ()
+    """The calls that the agent made, each with a `name` and `arguments`."""
     usage: Usage | None = None
+    """Its `input_tokens` and `output_tokens`."""
     reasoning: str = ""
     """What the agent thought before it answered. It is kept, and not scored."""
     cut_off: bool = False
+    """True if the answer ended at the model's limit on tokens."""
     refused: bool = False
+    """True if the model refused to answer."""
 
 
 def answer_fields(outputs: Sequence[Output]) -> dict[str, Any]:

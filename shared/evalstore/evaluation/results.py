@@ -44,6 +44,7 @@ class Evaluation:
     failed: int
     unmeasured: int
     scores: Mapping[str, ScoreSummary]
+    """For each evaluator, its `mean`, the interval from `low` to `high`, `pass_at_k`, `pass_hat_k` and the counts."""
     warnings: Sequence[str]
     usage: Usage | None
     gate_failures: Sequence[str]
@@ -67,10 +68,12 @@ class Evaluation:
 
     @property
     def id(self) -> UUID | None:
+        """The stored run's id. None if there is no server."""
         return self.run.id if self.run else None
 
     @property
     def status(self) -> RunStatus:
+        """The run's status."""
         if self.run:
             return self.run.status
         has_warnings = self.failed or any(score.errors for score in self.scores.values())
@@ -78,10 +81,11 @@ class Evaluation:
 
     @property
     def differences(self) -> Mapping[str, Difference]:
+        """For each evaluator, the comparison with the baseline."""
         return self.run.differences if self.run else {}
 
     def trials(self) -> Iterator[Trial]:
-        """In sequence order."""
+        """The trials, in sequence order."""
         return self._store.trials()
 
     def require(

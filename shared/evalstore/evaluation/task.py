@@ -26,15 +26,18 @@ class Task:
     """All that an agent is given of an example. It has no place for a reference or metadata."""
 
     prompt: str
+    """What the agent is asked in this turn."""
     input_json: str | None
     """Like `tools_json`, it stays as it is stored, so that no digit or key order changes on the way to the agent."""
     context: str | list[str] | None
+    """The example's context."""
     choices: list[str]
+    """The choices, in this trial's order."""
     tools_json: str | None
     follow_ups: list[str]
     """The later prompts. Each is for the agent once it has answered the one before."""
     file: TaskFile | None = None
-    """The input file, in the caller's own process. A worker delivers it apart."""
+    """The input file, with its `filename`, `mime_type`, `content` and `text`. Only a function gets it here."""
     earlier: list[dict[str, Any]] | None = None
     """The conversation so far, if the prompt is a follow-up."""
 
@@ -66,10 +69,12 @@ class Task:
 
     @property
     def input(self) -> inputs.StructuredInput | None:
+        """The example's structured input, if it has one."""
         return exact_json.loads(self.input_json) if self.input_json else None
 
     @property
     def tools(self) -> list[Tool]:
+        """The functions that the agent is offered."""
         return [Tool(**tool) for tool in _items(self.tools_json)]
 
     @property

@@ -270,7 +270,9 @@ class _Scoring(Request):
 
 class StartRun(Selection, ConditionalWrite, InProject, _Scoring):
     dataset_id: UUID
+    """The dataset to test on."""
     target_agent: NonBlank
+    """The agent under test. The run keeps its registration as it is now."""
     evaluators: Evaluators | None = None
     """By default, those of `choice`, `tool_calls`, `assertions` and `exact_match` that fit the selected examples."""
     repeats: int = Field(1, ge=1, le=MOST_REPEATS)
@@ -286,6 +288,7 @@ class StartRun(Selection, ConditionalWrite, InProject, _Scoring):
     base_branch: _Label | None = None
     """Whose runs supply the default baseline: by default `main` or `master`. A run with no `branch` is on it."""
     gates: Gates = Field(default_factory=Gates)
+    """What the run must meet to pass."""
     concurrency: int = Field(16, ge=1, le=256)
     """The most trials at once."""
     # The agent's turn and the judge's must fit in the 30 minutes that RabbitMQ lets a worker hold a message.
@@ -322,7 +325,9 @@ class Rerun(GetRun):
 
 class ListRuns(PageRequest, InProject):
     dataset_id: UUID | None = None
+    """Only those of this dataset."""
     target_agent: str | None = None
+    """Only those of this agent."""
     has_alert: bool | None = None
     """Has an open alert."""
     status: RunStatus | None = None
@@ -332,14 +337,19 @@ class ListRuns(PageRequest, InProject):
 
 class ListTrials(Selection, PageRequest, RunRequest):
     status: Literal["succeeded", "failed"] | None = None
+    """Only those that ended in this way."""
     example_id: UUID | None = None
+    """Only those of this example."""
     repeat: int | None = Field(None, ge=1, le=MOST_REPEATS)
     """Only each example's trial with this number."""
     evaluator: str | None = None
     """The one that the fields below go by. By default all do, and a trial's score is the mean of its scores."""
     min_score: _Share | None = None
+    """Only those with at least this score."""
     max_score: _Share | None = None
+    """Only those with at most this score."""
     has_score: bool | None = None
+    """Only those with a score, or only those without."""
     passed: bool | None = None
     """False if a score is under its pass mark or was not measured. A trial that every evaluator skipped is neither."""
     measured: bool | None = None
@@ -360,7 +370,9 @@ class ListOpenTrials(RunRequest):
     shards: int = Field(1, ge=1, le=10_000)
     """Divides the examples by the remainder of their sequence numbers."""
     shard: int = Field(0, ge=0, lt=10_000)
+    """Which of the `shards` to list, from 0."""
     limit: int = Field(MAX_PAGE_SIZE, ge=1, le=MAX_PAGE_SIZE)
+    """The most trials to list."""
 
 
 class AddTrials(RunRequest):
@@ -374,6 +386,7 @@ class SetGates(Gates, RunRequest):
 
 class ExportTrials(RunRequest):
     format: Literal["csv", "jsonl"] = "csv"
+    """The file's format."""
     escape: bool = True
     """In CSV, put an apostrophe before text that a spreadsheet would run as a formula."""
     bom: bool = False
