@@ -4,12 +4,14 @@ import asyncio
 import json
 import math
 import os
+import random
 import sys
 import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+import aiohttp
 import psutil
 
 from tests.benchmarks.harness import median, report, seconds
@@ -123,13 +125,70 @@ async def large_runs(bench, dataset):
         report(
             f"Client.evaluate of {bench.size:,} examples, {label}", bench.size / elapsed, "/s", f"{megabytes:.0f} MB"
         )
-    (run,) = await bench.data("GET", "/runs", params={"datasetId": dataset_id, "pageSize": 1})
+    ids = [await varied_run(bench, dataset_id, seed) for seed in range(5)]
+    run, url = f"/runs/{ids[-1]}", bench.connection["url"]
+    five = [("baseline", ids[0]), *(("also", each) for each in ids[1:-1])]
+    common, rare = json.dumps({"language": "fr"}), json.dumps({"topic": RARE_TOPIC})
+
+    async def time_reading(label, reading):
+        first = await seconds(reading())
+        report(label, await median(reading, 5) * 1000, "ms", f"{first * 1000:,.0f} ms the first time")
+
     for label, path, query in (
-        ("A page of its trials", "trials", {"pageSize": 50}),
-        ("  sorted by score", "trials", {"pageSize": 50, "sort": "score"}),
-        ("  with a low score", "trials", {"pageSize": 50, "maxScore": "0.5"}),
-        ("  of a 1% filter", "trials", {"pageSize": 50, "filter": json.dumps({"topic": RARE_TOPIC})}),
-        ("Compared with the first", "compare", {}),
+        ("A page of a run's trials", "trials", {}),
+        ("  sorted by score", "trials", {"sort": "score"}),
+        ("  that did not pass, slowest first", "trials", {"passed": "false", "sort": "-latency"}),
+        ("  of a 1% filter", "trials", {"filter": rare}),
+        ("  of a 25% filter, sorted by score", "trials", {"filter": common, "sort": "score"}),
+        ("Its groups by a metadata field of 100 values", "groups", {"by": "topic"}),
+        ("  by one of 4 values", "groups", {"by": "language"}),
     ):
-        reading = partial(bench.fetch, "GET", f"/runs/{run['id']}/{path}", params=query)
-        report(label, await median(reading) * 1000, "ms")
+        await time_reading(label, partial(bench.fetch, "GET", f"{run}/{path}", params={"pageSize": 50, **query}))
+    # Each pair is of runs that have not been read yet.
+    for label, path in (
+        ("Two runs compared", f"/runs/{ids[1]}/compare?baseline={ids[0]}"),
+        ("  a page of the examples that got worse", f"/runs/{ids[3]}/diff?baseline={ids[2]}&change=worse&pageSize=50"),
+    ):
+        await time_reading(label, partial(bench.fetch, "GET", path))
+    await time_reading(
+        "  of five runs", partial(bench.fetch, "GET", f"{run}/diff", params=[*five, ("change", "worse")])
+    )
+
+    async with aiohttp.ClientSession(url, cookie_jar=aiohttp.CookieJar(unsafe=True)) as browser:
+
+        async def show(path, query):
+            async with browser.get(path, params=query, allow_redirects=False) as response:
+                assert response.status == 200, await response.text()
+                await response.read()
+
+        (await browser.post("/sign-in", data={"token": bench.connection["token"]}, headers={"Origin": url})).close()
+        for label, path, query in (
+            ("The run's web page", run, {}),
+            ("  with failed trials, sorted by score", run, {"passed": "false", "sort": "score:close"}),
+            ("  broken down, with one group chosen", run, {"by": "language", "filter": common}),
+            ("  compared with its baseline", f"{run}/compare", {"baseline": ids[0]}),
+            ("  compared with four runs", f"{run}/compare", five),
+        ):
+            await time_reading(label, partial(show, path, query))
+
+
+async def varied_run(bench, dataset_id, seed):
+    """An external run with two evaluators, whose scores and latencies are drawn at random."""
+    rng, evaluators = random.Random(seed), [{"name": name, "kind": "function"} for name in ("right", "close")]
+    body = {"datasetId": dataset_id, "targetAgent": "Varied", "external": True, "evaluators": evaluators}
+    run_id, after = (await bench.data("POST", "/runs", json=body))["id"], 0
+    while due := await bench.data("GET", f"/runs/{run_id}/open-trials", params={"after": after}):
+        examples = [trial["example"] for trial in due]
+        results = [
+            {
+                "exampleId": example["id"],
+                "response": f"{example['expectedResponse']} {seed}",
+                "latencyMs": rng.expovariate(1 / 800),
+                "scores": {"right": float(rng.random() < 0.8), "close": rng.random()},
+            }
+            for example in examples
+        ]
+        await bench.fetch("POST", f"/runs/{run_id}/trials", json={"trials": results})
+        after = examples[-1]["sequenceNumber"]
+    await bench.fetch("POST", f"/runs/{run_id}/finish?wait=true")
+    return run_id

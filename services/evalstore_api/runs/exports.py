@@ -59,7 +59,7 @@ async def write(database: Database, job: RunState, writer: Writer) -> AsyncGener
     async def piece() -> bytes:
         nonlocal after, has_ended
         async with database.connection() as connection:
-            keys = await queries.find(connection, job, everything, after=after, skip=0, limit=_BATCH_ROWS)
+            keys, _ = await queries.find(connection, job, everything, None, after=after, skip=0, limit=_BATCH_ROWS)
             if has_ended := not keys:
                 if not await runs.exist_for(connection, job.dataset_id):
                     raise Conflict("The dataset was deleted while its run was being read.")

@@ -66,18 +66,20 @@ async def _members(database: Database, job: RunState, request: ListRunGroups) ->
     selection = request if request.conditions() else Selection(**job.selection)
 
     async def read() -> _Members:
-        return await asyncio.to_thread(_unpacked, await queries.members(connection, job, request.by, selection))
+        return await asyncio.to_thread(_unpacked, await queries.members(database, snapshot, request.by, selection))
 
     async with database.connection() as connection:
         snapshot = await snapshot_of(connection, job.dataset_id, job.version)
-        return await _recent.get(snapshot, (request.by, selection.conditions()), read)
+    return await _recent.get(snapshot, (request.by, selection.conditions()), read)
 
 
 def _unpacked(rows: list[Record]) -> _Members:
     packed = [row["numbers"] for row in rows]
     numbers = np.frombuffer(b"".join(packed), ">i8").astype(np.int64)
     order, sizes = np.argsort(numbers), np.array([len(each) // 8 for each in packed], np.intp)
-    codes, places = (np.array([row[name] for row in rows], np.int32).repeat(sizes) for name in ("code", "place"))
+    known: dict[bytes, int] = {}
+    codes = np.array([known.setdefault(row["digest"], len(known)) for row in rows], np.int32).repeat(sizes)
+    places = np.array([row["place"] for row in rows], np.int32).repeat(sizes)
     return _Members(numbers[order], codes[order], places[order])
 
 

@@ -158,9 +158,13 @@ async def list_trials(call: Call, request: ListTrials) -> Encoded[Page[Trial]]:
 
     async with call.connection() as connection:
         job = await _narrowed(connection, request)
-        setup.require_evaluator(request.sort_evaluator, job.evaluators, "sortEvaluator")
-        count = await trial_queries.count(connection, job, request)
-        keys = await trial_queries.find(connection, job, request, after=after, skip=skip, limit=window.size)
+    setup.require_evaluator(request.sort_evaluator, job.evaluators, "sortEvaluator")
+    numbers = await trial_queries.selected_numbers(call.services.database, job, request)
+    async with call.connection() as connection:
+        keys, rest = await trial_queries.find(
+            connection, job, request, numbers, after=after, skip=skip, limit=window.size
+        )
+        count = getattr(job.totals, request.status or "ended") if rest is None else window.offset - skip + rest
         first = await read(connection, 0)
     return page_in_pieces(call.services.database, first, read, meta)
 

@@ -42,6 +42,10 @@ async def test_trials_are_told_apart_by_outcome_and_errors_are_counted_by_cause(
         ({"errorCode": "AGENT_NO_CREDIT", "pageSize": 1}, [5, 6]),
     ):
         assert await numbers_of(api, run, **query) == numbers, query
+    assert await numbers_of(api, run, evaluator="second", minScore=1, sort="score", sortEvaluator="first") == [2, 1]
+    for query in ({"pageNumber": 2}, {"pageNumber": 9}):
+        page = await api.get(f"/runs/{run['id']}/trials", params={"passed": False, "pageSize": 2} | query)
+        assert page.json()["meta"]["pagination"]["count"] == 5
     assert [tuple(each.values()) for each in data(await api.get(f"/runs/{run['id']}/errors"))] == [
         ("AGENT_NO_CREDIT", None, False, 2, "No credit."),
         ("AGENT_FAILED", None, True, 1, "It raised."),

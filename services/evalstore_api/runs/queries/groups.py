@@ -1,6 +1,8 @@
 """The SQL that divides a run's examples by tag, split or metadata value. Users' values are always parameters."""
 
+import asyncio
 from collections.abc import Sequence
+from itertools import pairwise, starmap
 from typing import Any
 
 from asyncpg import Record
@@ -8,33 +10,48 @@ from asyncpg import Record
 from evalstore._internal import exact_json
 from evalstore.errors import TooLarge
 from evalstore.models.selection import Selection
-from evalstore_api.core.database import Connection
+from evalstore_api.core.database import Connection, Database
+from evalstore_api.datasets.queries.datasets import Snapshot
 from evalstore_api.datasets.queries.selections import Conditions, changed_while_read, matching_rows, routes_of
 from evalstore_api.runs.state import RunState
 
 # A list gives each of its items, and any other value gives itself.
 _ITEMS = "jsonb_path_query(('[' || written || ']')::jsonb, 'lax $[*][*]') with ordinality as items (item, place)"
+# So that 1 and 1.0 are one value, as they are to a filter.
+_CANONICAL = """
+    case jsonb_typeof(item) when 'number' then trim_scale(item::numeric)::text else coalesce(item, 'null')::text end
+"""
+_MOST_IN_ONE_READ = 20_000
 
 
-async def members(connection: Connection, job: RunState, by: str, selection: Selection) -> list[Record]:
-    """For the selected examples of the run's version: a `code` for each value, its `place` among an example's values,
-    and the packed sequence `numbers` of examples that have it there.
+async def members(database: Database, snapshot: Snapshot, by: str, selection: Selection) -> list[Record]:
+    """Rows with the `digest` of a value, its `place` among an example's values, and the packed sequence `numbers` of
+    selected examples that have it there. Hold no connection meanwhile.
 
     Examples whose values are written alike are gathered first, since taking values apart is slow.
     """
-    conditions = Conditions(job.dataset_id, selection, taken=2)
+    conditions = Conditions(snapshot.dataset_id, selection, taken=4, used_fields=snapshot.used_fields)
     query = f"""
         with alike as (
             select {_written(conditions, by)} collate "C" as written,
                 string_agg(int8send(sequence_number), '') as numbers
-            from {matching_rows(conditions)} group by 1
+            from {matching_rows(conditions)} and sequence_number > $3 and sequence_number <= $4 group by 1
         )
-        select dense_rank() over (order by value) - 1 as code, place, numbers from alike, lateral (
-            select coalesce(item, 'null') as value, coalesce(min(place), 0) as place
+        select digest, place, numbers from alike, lateral (
+            select sha256(textsend({_CANONICAL})) as digest, coalesce(min(place), 0) as place
             from (select) one left join {_ITEMS} on true group by 1
         ) member
     """
-    return await connection.fetch(query, job.dataset_id, job.version, *conditions.parameters)
+
+    async def read(after: int, last: int) -> list[Record]:
+        async with database.connection() as connection:
+            version = (snapshot.dataset_id, snapshot.version)
+            return await connection.fetch(query, *version, after, last, *conditions.parameters)
+
+    # Parsing the metadata takes most of the time, so a large version is read in two halves at once.
+    is_large, last = snapshot.example_count > _MOST_IN_ONE_READ, snapshot.last_sequence_number
+    bounds = (0, last // 2, last) if is_large and not conditions.use_filter_index else (0, last)
+    return [row for part in await asyncio.gather(*starmap(read, pairwise(bounds))) for row in part]
 
 
 async def values_at(

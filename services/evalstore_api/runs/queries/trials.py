@@ -1,6 +1,7 @@
 """The SQL of the trials that have ended."""
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -14,11 +15,14 @@ from evalstore.models.evaluators import pass_mark
 from evalstore.models.generations import JobError
 from evalstore.models.results import RunError
 from evalstore.models.runs import ListTrials, Percentiles
+from evalstore.models.selection import Selection
 from evalstore.models.trials import TrialArtifact, TrialResult
-from evalstore_api.core.database import Connection
+from evalstore_api.core.database import Connection, Database
 from evalstore_api.core.replies import PIECE_BYTES
+from evalstore_api.datasets.queries.datasets import snapshot_of
+from evalstore_api.datasets.queries.recent import RecentAnswers
 from evalstore_api.datasets.queries.revisions import ARTIFACT_COLUMNS
-from evalstore_api.datasets.queries.selections import Conditions, matching_rows
+from evalstore_api.datasets.queries.selections import Conditions, Matches, Reader
 from evalstore_api.runs.state import RunState
 
 JSON_COLUMNS = ("tool_calls", "follow_ups", "transcript", "score_reasons", "score_errors")
@@ -56,6 +60,8 @@ _READ = f"""
         ) r
     ) batch where bytes_so_far - bytes < $4 order by place
 """
+
+_selections = RecentAnswers[Matches](max_bytes=16_000_000, size_of=lambda matches: 8 * matches.total)
 
 
 class TrialKey(NamedTuple):
@@ -161,36 +167,49 @@ async def results_of(
     return {(result.example_id, result.repeat): result for result in (_result(job, row) for row in rows)}
 
 
+async def selected_numbers(database: Database, job: RunState, selection: Selection) -> Sequence[int] | None:
+    """The examples that the selection matches in the run's version, or None for all. Hold no connection meanwhile."""
+    if not selection.conditions():
+        return None
+    async with database.connection() as connection:
+        snapshot = await snapshot_of(connection, job.dataset_id, job.version)
+    reading = partial(Reader(snapshot, selection).matches, database)
+    return (await _selections.get(snapshot, selection.conditions(), reading)).numbers
+
+
 async def find(
-    connection: Connection, job: RunState, wanted: ListTrials, *, after: tuple[int, int], skip: int, limit: int
-) -> list[TrialKey]:
-    """`after` is a sequence number and a repeat. It suits only a list that is not sorted otherwise."""
-    source, conditions = _matching(job, wanted)
+    connection: Connection,
+    job: RunState,
+    wanted: ListTrials,
+    numbers: Sequence[int] | None,
+    *,
+    after: tuple[int, int],
+    skip: int,
+    limit: int,
+) -> tuple[list[TrialKey], int | None]:
+    """Some trials, and how many match beyond `after`. That is None if nothing but a status narrows them.
+
+    `after` is a sequence number and a repeat. It suits only a list that is not sorted otherwise.
+    """
+    conditions = Conditions(job.dataset_id, Selection(), taken=5)
+    tests = list(_tests(job, wanted, numbers, conditions))
+    is_counted = bool(conditions.parameters)
     order = ""
     if wanted.sort:
         key = "latency_ms" if "latency" in wanted.sort else score_of(job, wanted.sort_evaluator or wanted.evaluator)
         order = f"{key} {'desc' if wanted.sort.startswith('-') else 'asc'} nulls last,"
     # With an example, the sum keeps the planner to the primary key.
     number = "sequence_number + 0" if wanted.example_id else "sequence_number"
-    rows = await connection.fetch(
-        f"""
-        select example_id, repeat, sequence_number {source}
-            and ({number}, repeat) > ({conditions.bind(after[0])}, {conditions.bind(after[1])}::int)
-        order by {order} {number}, repeat offset {conditions.bind(skip)} limit {conditions.bind(limit)}
-        """,
-        *(job.dataset_id, job.version, job.id, *conditions.parameters),
-    )
-    return list(map(TrialKey._make, rows))
-
-
-async def count(connection: Connection, job: RunState, wanted: ListTrials) -> int:
-    source, conditions = _matching(job, wanted)
-    if not conditions.parameters:
-        totals: int = getattr(job.totals, wanted.status or "ended")
-        return totals
-    query = f"select count(*) {source}"
-    found: int = await connection.fetchval(query, job.dataset_id, job.version, job.id, *conditions.parameters)
-    return found
+    query = f"""
+        select example_id, repeat, sequence_number, {"count(*) over ()" if is_counted else "null"} as count
+        from trials where run_id = $1 and ({number}, repeat) > ($2, $3::int) and {" and ".join(tests)}
+        order by {order} {number}, repeat offset $4 limit $5
+    """
+    rows = await connection.fetch(query, job.id, *after, skip, limit, *conditions.parameters)
+    keys = [TrialKey._make(row[:-1]) for row in rows]
+    if is_counted and skip and not rows:
+        rows = await connection.fetch(query, job.id, *after, 0, 1, *conditions.parameters)
+    return keys, (rows[0]["count"] if rows else 0) if is_counted else None
 
 
 def score_of(job: RunState, evaluator: str | None) -> str:
@@ -202,26 +221,22 @@ def score_of(job: RunState, evaluator: str | None) -> str:
     return f"({total}) / nullif(num_nonnulls({', '.join(scores)}), 0)"
 
 
-def _matching(job: RunState, wanted: ListTrials) -> tuple[str, Conditions]:
-    """What follows `select` to give the trials. $1 is the dataset, $2 the version and $3 the run."""
-    conditions = Conditions(job.dataset_id, wanted, taken=3)
-    tests = ["$1::uuid is not null and $2::int >= 0 and run_id = $3"]
+def _tests(job: RunState, wanted: ListTrials, numbers: Sequence[int] | None, conditions: Conditions) -> Iterator[str]:
     # Each of these leads the planner to one index.
-    tests.append(f"example_id = {conditions.bind(wanted.example_id)}" if wanted.example_id else "sequence_number > 0")
+    yield f"example_id = {conditions.bind(wanted.example_id)}" if wanted.example_id else "sequence_number > 0"
     if wanted.repeat:
-        tests.append(f"repeat = {conditions.bind(wanted.repeat)}::int")
+        yield f"repeat = {conditions.bind(wanted.repeat)}::int"
     if wanted.status:
-        tests.append(f"error_code is {'not null' if wanted.status == 'failed' else 'null'}")
+        yield f"error_code is {'not null' if wanted.status == 'failed' else 'null'}"
     for bound, comparison in ((wanted.min_score, ">="), (wanted.max_score, "<=")):
         if bound is not None:
-            tests.append(f"{score_of(job, wanted.evaluator)} {comparison} {conditions.bind(bound)}")
+            yield f"{score_of(job, wanted.evaluator)} {comparison} {conditions.bind(bound)}"
     if wanted.has_score is not None:
-        tests.append(f"({score_of(job, wanted.evaluator)} is not null) = {conditions.bind(wanted.has_score)}")
-    tests += _outcomes(job, wanted, conditions)
-    if not conditions.are_none:
-        # As a subplan, the matches are found once and hashed, whatever the statistics say.
-        tests.append(f"(sequence_number in (select sequence_number from {matching_rows(conditions)})) is true")
-    return f"from trials where {' and '.join(tests)}", conditions
+        yield f"({score_of(job, wanted.evaluator)} is not null) = {conditions.bind(wanted.has_score)}"
+    yield from _outcomes(job, wanted, conditions)
+    if numbers is not None:
+        # As a subplan, the numbers are hashed once, whatever the statistics say.
+        yield f"(sequence_number in (select unnest({conditions.bind(numbers)}::bigint[]))) is true"
 
 
 def _outcomes(job: RunState, wanted: ListTrials, conditions: Conditions) -> Iterator[str]:
