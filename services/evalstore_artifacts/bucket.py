@@ -8,7 +8,7 @@ import hashlib
 import io
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
@@ -215,9 +215,16 @@ class Bucket:
     async def copy(self, source: str, target: str, *, into: Bucket | None = None) -> None:
         into = into or self
         with into._requesting():
-            await self._client.copy_object(
-                Bucket=into._name, Key=target, CopySource={"Bucket": self._name, "Key": source}
-            )
+            try:
+                await self._client.copy_object(
+                    Bucket=into._name, Key=target, CopySource={"Bucket": self._name, "Key": source}
+                )
+            except ClientError as error:
+                # SeaweedFS says only this if the source is missing. Reading it then raises NoSuchObject.
+                if _code_of(error) == "InvalidArgument":
+                    async with aclosing(self.read(source)) as chunks:
+                        await anext(chunks, None)
+                raise
 
     async def delete(self, keys: Sequence[str]) -> None:
         """Delete up to 1,000 keys for good. A bucket with versioning would only hide them behind a marker."""
@@ -269,7 +276,7 @@ class Bucket:
         try:
             reply = await self._client.delete_object(Bucket=self._name, **target)  # type: ignore[misc]
         except ClientError as error:
-            if error.response.get("Error", {}).get("Code") not in _ALREADY_GONE:
+            if _code_of(error) not in _ALREADY_GONE:
                 raise
             return False
         return reply.get("DeleteMarker", False)
@@ -286,7 +293,7 @@ class Bucket:
         try:
             yield
         except ClientError as error:
-            code = error.response.get("Error", {}).get("Code", "")
+            code = _code_of(error)
             if code == "NoSuchKey":
                 raise NoSuchObject from error
             if error.operation_name.startswith("AssumeRole"):
@@ -309,6 +316,10 @@ class Bucket:
         _FAILURES.inc()
         self._outages.failed(cause)
         return ArtifactServiceUnavailable(f"S3 storage did not serve the request ({cause}). Try again shortly.")
+
+
+def _code_of(error: ClientError) -> str:
+    return error.response.get("Error", {}).get("Code", "")
 
 
 @asynccontextmanager

@@ -213,3 +213,11 @@ async def test_a_command_whose_token_expired_while_we_postponed_it_can_be_replay
     assert data(await api.post(f"/dead-letters/{letter['id']}/replay"))["status"] == 201
     assert await api.prompts(dataset) == ["60"]
     assert data(await api.get(f"/datasets/{dataset['id']}/versions/1"))["createdBy"] == "oidc:ci-bot"
+
+
+@pytest.mark.parametrize("claim", ["upn", "unique_name"])
+async def test_history_names_the_user_of_an_entra_v1_token(api, provider, dataset, claim):
+    path, token = f"/datasets/{dataset['id']}", provider.token(**{claim: "tester@example.com"})
+    data(await api.post(f"{path}/examples", json={"prompt": "p"}, headers=bearing(token)), 201)
+
+    assert (await api.everything(f"{path}/versions"))[0]["createdBy"] == "oidc:tester@example.com"
