@@ -9,7 +9,7 @@ import pytest
 import xlsxwriter
 
 from tests.benchmarks.rows import RARE_WORD, write_file
-from tests.support.api_client import data
+from tests.support.api_client import data, error
 from tests.support.runs import run_to_end, sums
 from tests.support.scripted_agents import openai_agent
 
@@ -52,11 +52,11 @@ async def test_at_rest(release):
 
 
 def write_sparse_workbook(path):
-    """A sheet is loaded whole. This one spans more cells than can be read within EVAL_IMPORT_MEMORY_BYTES."""
+    """A sheet is loaded whole, with its empty cells. This one is refused only then, for having no prompts."""
     with xlsxwriter.Workbook(path, {"constant_memory": True}) as workbook:
         sheet = workbook.add_worksheet()
-        sheet.write_row(0, 0, ["prompt", *(f"column {number}" for number in range(1, 100))])
-        for row in range(1, 600_000):
+        sheet.write_row(0, 0, [f"column {number}" for number in range(100)])
+        for row in range(1, 550_000):
             sheet.write_number(row, 0, row)
             sheet.write_number(row, 99, row)
     return path
@@ -65,16 +65,11 @@ def write_sparse_workbook(path):
 async def test_large_imports_beside_checks_searches_and_an_export(release, tmp_path):
     api = release.api
     file = await asyncio.to_thread(write_file, tmp_path / "examples.jsonl", EXAMPLES)
-    workbook = await asyncio.to_thread(write_sparse_workbook, tmp_path / "sparse.xlsx")
 
     async def import_():
         dataset = await api.dataset()
         assert data(await api.import_(dataset, chunks_of(file), format="jsonl"))["created"] == EXAMPLES
         return dataset
-
-    async def import_workbook():
-        reply = await api.import_(await api.dataset(), workbook.read_bytes(), format="xlsx")
-        print(reply.status_code, reply.text[:300])
 
     async def check(dataset):
         data(await api.get(f"/datasets/{dataset['id']}/check"))
@@ -91,8 +86,16 @@ async def test_large_imports_beside_checks_searches_and_an_export(release, tmp_p
     file.unlink()
     async with measured(release, "Two checks, two searches and a Parquet export of those"):
         await asyncio.gather(*map(check, datasets), *map(search, datasets), export(datasets[0]))
-    async with measured(release, "Two workbooks of 60 million cells"):
-        await asyncio.gather(import_workbook(), import_workbook())
+
+
+async def test_two_workbooks_that_each_take_nearly_all_that_an_import_may(release, tmp_path):
+    api = release.api
+    content = (await asyncio.to_thread(write_sparse_workbook, tmp_path / "sparse.xlsx")).read_bytes()
+    datasets = [await api.dataset(), await api.dataset()]
+
+    async with measured(release, "Two workbooks of 55 million cells"):
+        for reply in await asyncio.gather(*(api.import_(each, content, format="xlsx") for each in datasets)):
+            assert "prompt" in error(reply, 422)
 
 
 async def test_as_many_trials_as_a_worker_takes(release):
@@ -127,6 +130,6 @@ async def run_all_at_once(api, dataset, *, runs, repeats):
     async with openai_agent(answer) as agent:
         agent.name = "Patient"
         await api.register(agent.name, agent)
-        options = {"concurrency": 256, "repeats": repeats, "timeout": 900}
+        options = {"concurrency": 256, "repeats": repeats, "timeout": 600}
         for run in await asyncio.gather(*(run_to_end(api, dataset, agent, **options) for _ in range(runs))):
             assert run["succeeded"] == dataset["exampleCount"] * repeats, run
