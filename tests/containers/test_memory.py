@@ -9,7 +9,7 @@ import pytest
 import xlsxwriter
 
 from tests.benchmarks.rows import RARE_WORD, write_file
-from tests.support.api_client import data, error
+from tests.support.api_client import PNG, data, error
 from tests.support.runs import run_to_end, sums
 from tests.support.scripted_agents import openai_agent
 
@@ -108,7 +108,7 @@ async def test_many_trials_with_the_largest_file(release):
     dataset = await api.dataset(*sums(16))
     async with measured(release, "16 uploads of 10 MB at once"):
         uploads = (
-            api.attach(each, b"%PDF-" + os.urandom(LARGEST_FILE - 5), "scan.pdf")
+            api.attach(each, PNG + os.urandom(LARGEST_FILE - len(PNG)), "scan.png")
             for each in await api.examples(dataset)
         )
         list(map(data, await asyncio.gather(*uploads)))
