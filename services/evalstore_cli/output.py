@@ -28,6 +28,8 @@ class _Console(Console):
 
 
 class NotConfirmed(Conflict):
+    """A command asked before it would destroy something, and got no yes. Pass `--yes` where nobody can be asked."""
+
     code = "NOT_CONFIRMED"
 
 

@@ -117,7 +117,7 @@ def test_a_parameter_becomes_the_flag_of_the_running_command(command, message, r
 
 
 def test_every_command_takes_json_and_is_in_the_manual_with_every_exit_code():
-    manual = ROOT.joinpath("docs", "cli.md").read_text()
+    manual = ROOT.joinpath("docs", "reference", "commands.md").read_text()
     for name in (name for section in COMMANDS.values() for name in section):
         command = evalstore.get_command(click.Context(evalstore), name)
         leaves = command.commands.values() if isinstance(command, click.Group) else [command]

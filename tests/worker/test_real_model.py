@@ -1,4 +1,4 @@
-"""Drafts a dataset with a real model. docs/agents.md says how to run it."""
+"""Drafts a dataset with a real model. docs/contributing.md says how to run it."""
 
 import os
 

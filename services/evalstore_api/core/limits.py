@@ -19,6 +19,8 @@ _SHED = Counter("evalstore_shed", "Requests that were refused or cut off at a li
 
 
 class Overloaded(Unavailable):
+    """The replica is at a limit on requests or bytes. The request had no effect; repeat it after `Retry-After`."""
+
     code = "OVERLOADED"
 
 

@@ -9,6 +9,8 @@ from evalstore.errors import Invalid, Problem
 
 
 class ConfigInvalid(Invalid):
+    """A config has faults. Each is listed with its file and line."""
+
     code = "CONFIG_INVALID"
 
     @classmethod

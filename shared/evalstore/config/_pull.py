@@ -62,6 +62,8 @@ class PullResult(Model):
 
 
 class WouldOverwrite(Conflict):
+    """`config pull` would overwrite changes that are only in the folder. `--force` lets it."""
+
     code = "WOULD_OVERWRITE"
 
 

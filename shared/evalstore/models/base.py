@@ -51,8 +51,10 @@ ProjectName = Annotated[str, Field(pattern=r"^[A-Za-z0-9]+([_-][A-Za-z0-9]+)*$",
 
 
 class InProject(Request):
+    """The project to work in."""
+
     project: ProjectName | None = None
-    """By default the token's own, or else `default`."""
+    """The project to work in. By default the token's own, or else `default`."""
 
 
 class ConditionalWrite(Request):
@@ -66,8 +68,12 @@ class VersionedWrite(ConditionalWrite):
 
 
 class PageRequest(Request):
+    """Which page of a list to read. Give `pageNumber` or `cursor`."""
+
     page_size: int = Field(DEFAULT_PAGE_SIZE, ge=1, le=MAX_PAGE_SIZE)
+    """How many items a page has."""
     page_number: int | None = Field(None, ge=1, lt=2**31)
+    """Counts from 1. By default, the first page."""
     cursor: str | None = None
     """The `nextCursor` of the page before."""
 

@@ -43,12 +43,16 @@ class GoldenItem(Request):
 
 class CreateGoldenDataset(CreateDataset):
     description: str | None = "Custom Evaluation Dataset"
+    """What the dataset is for."""
     items: list[GoldenItem]
+    """Its examples."""
 
 
 class ListGoldenDatasets(InProject):
     page_size: int = Field(MAX_PAGE_SIZE, ge=1, le=MAX_PAGE_SIZE)
+    """How many datasets a page has."""
     page_number: int = Field(1, ge=1, lt=2**31)
+    """Counts from 1."""
 
 
 class GoldenDataset(Model):

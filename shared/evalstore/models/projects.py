@@ -28,6 +28,7 @@ class Project(Model):
 
 class ProjectRequest(Request):
     name: ProjectName
+    """Letters and digits, with single `-` or `_` between them."""
 
 
 class SaveProject(ProjectRequest):
@@ -55,5 +56,8 @@ class AuditEntry(Model):
 
 class ListAudit(ListInProject):
     action: str | None = None
+    """Only the entries of this operation, such as `datasets.delete`."""
     caller: str | None = None
+    """Only those of the token or person with this name."""
     dataset_id: UUID | None = None
+    """Only those about this dataset."""

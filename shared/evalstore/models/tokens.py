@@ -46,10 +46,13 @@ class NewToken(Token):
 
 class CreateToken(Request):
     name: NonBlank
+    """Versions and the audit log show it as the author of what the token does."""
     role: Role
+    """What the token may do."""
     project: ProjectName | None = None
     """Where the role holds. By default everywhere, or for a project's admin in that project."""
     expires_at: AwareDatetime | None = None
+    """When the token and its browser sessions end. By default, never."""
 
 
 class DeleteToken(Request):

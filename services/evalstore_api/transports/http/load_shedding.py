@@ -18,7 +18,7 @@ BODY_STOPPED = "The request's body stopped before its end, so nothing was change
 
 
 class ClientGone(EvalstoreError):
-    """Only logs and metrics see this error. 499 is the status that proxies log for the same case."""
+    """The client left before its answer. Only logs and metrics show this, under the status that proxies log for it."""
 
     status = 499
     code = "CLIENT_GONE"

@@ -1,0 +1,1 @@
+"""Writes docs/reference from the code: its operations, commands, client, settings, errors and metrics."""
