@@ -92,7 +92,8 @@ def _function(name: str, function: Any) -> Iterator[str]:
 def _signature(name: str, function: Any) -> str:
     """Annotations are as the source has them, since at run time an alias has lost its name."""
     node = definition(function)
-    written = {arg.arg: ast.unparse(arg.annotation) for arg in ast.walk(node.args) if getattr(arg, "annotation", None)}
+    arguments = [each for each in ast.walk(node.args) if isinstance(each, ast.arg)]
+    written = {each.arg: ast.unparse(each.annotation) for each in arguments if each.annotation}
     returns = f" -> {ast.unparse(node.returns)}" if node.returns and node.name != "__init__" else ""
     # `Client` wraps the methods of `AsyncClient`, and gives blocking objects in place of these.
     return _call(name, inspect.signature(function), written, re.sub(r"Async(?=Iterator|Generation)", "", returns))
