@@ -1,4 +1,4 @@
-# evalstore and its servers on one host. docs/deploying.md explains it.
+# evalstore and its servers on one host. docs/topics/containers.md explains it.
 #
 #   deploy/compose/make-secrets
 #   docker compose -f deploy/compose.yaml up --build --wait

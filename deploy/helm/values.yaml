@@ -1,4 +1,4 @@
-# docs/deploying.md explains these. values.schema.json refuses any other.
+# docs/topics/kubernetes.md explains these. values.schema.json refuses any other.
 
 image:
   # Required. Build it from deploy/Dockerfile and push it to a registry of your own.
@@ -138,7 +138,7 @@ ingress:
   host: ""
   # Switch it off only where TLS ends in front of the Ingress.
   tls: {enabled: true, secretName: ""}
-  # For clusters that still run ingress-nginx. docs/deploying.md says what to set in Traefik or another controller.
+  # For clusters that still run ingress-nginx. docs/topics/kubernetes.md says what to set in Traefik or another controller.
   annotations:
     # The API has a limit for each kind of request, and refuses by name as the bytes arrive.
     nginx.ingress.kubernetes.io/proxy-body-size: "0"

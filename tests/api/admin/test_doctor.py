@@ -1,4 +1,4 @@
-"""`evalstore doctor`, and the backup and restore that docs/operating.md describes."""
+"""`evalstore doctor`, and the backup and restore that docs/topics/operating.md describes."""
 
 import asyncio
 import hashlib
@@ -24,7 +24,7 @@ from tests.support.processes import database_closed, free_port
 from tests.support.runs import Agents, adding, finished, start, sums
 from tests.support.scripted_agents import drafting
 
-MANUAL = ROOT / "docs" / "operating.md"
+MANUAL = ROOT / "docs" / "topics" / "operating.md"
 
 
 async def run(*command, code=0, cwd=None, **variables):
