@@ -8,7 +8,14 @@ APART := --ignore tests/faults --ignore tests/deploy --ignore tests/interop \
 SAM_VERSION := 1.28.8
 SAM := .interop/$(SAM_VERSION)
 
-.PHONY: run quick test test-faults test-upgrade test-deploy containers failover interop
+# The ordinary tests that `test-servers` repeats on other S3 servers, and behind a pooler.
+FILE_TESTS := $(addprefix tests/api/,datasets/test_files.py datasets/test_file_safety.py \
+	datasets/test_declared_hashes.py admin/test_doctor.py)
+DATABASE_TESTS := $(addprefix tests/api/,core/test_idempotency.py datasets/test_examples.py \
+	datasets/test_editing_together.py datasets/test_paging.py history/test_history.py imports/test_imports.py \
+	exports/test_exports.py runs/test_runs.py)
+
+.PHONY: run quick test test-faults test-servers test-upgrade test-deploy containers failover interop
 .PHONY: check reference docs benchmark peers lock bytecode
 
 run: .venv/.runtime  ## Start evalstore and its servers. Pass options as ARGS="--port 3100".
@@ -24,6 +31,11 @@ test: bytecode  ## Run the tests against real servers.
 
 test-faults: bytecode  ## Kill, pause and cut off processes and servers under load.
 	$(PYTEST) tests/faults $(ARGS)
+
+test-servers: bytecode  ## Test on MinIO, SeaweedFS, PgBouncer, TLS, full disks and the oldest libraries.
+	$(BIN)/pytest tests/servers $(ARGS)
+	EVALSTORE_TEST_S3=minio EVALSTORE_TEST_POOLING=session $(BIN)/pytest $(FILE_TESTS) $(DATABASE_TESTS) $(ARGS)
+	EVALSTORE_TEST_S3=seaweedfs EVALSTORE_TEST_POOLING=transaction $(BIN)/pytest $(FILE_TESTS) $(DATABASE_TESTS) $(ARGS)
 
 test-upgrade: bytecode  ## Start the last release, stop it at work, and upgrade it in place.
 	$(BIN)/pytest tests/upgrade $(ARGS)
