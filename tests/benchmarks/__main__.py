@@ -22,6 +22,7 @@ SUITES = [
     "health",
     "commands",
     "features",
+    "results",
     "pages",
 ]
 

@@ -1,18 +1,11 @@
 """Every feature through every interface that has it. A command's time includes starting Python."""
 
 import os
-import statistics
-import time
 
-from tests.benchmarks.harness import seconds
-from tests.benchmarks.interfaces import open_interfaces
+from tests.benchmarks.interfaces import COLUMNS_HEADING, open_interfaces, report_feature
 from tests.benchmarks.rows import RARE_TOPIC, RARE_WORD
 from tests.support.api_client import unique
 from tests.support.scripted_agents import a2a_agent, drafting, openai_agent
-
-COLUMNS = ("HTTP", "Queue", "Python", "Command")
-_SECONDS_EACH = 1
-_MOST_TIMES = 15
 
 
 async def measure(bench):
@@ -25,21 +18,12 @@ async def measure(bench):
         path = await bench.filled(fresh=True)
         (example,) = await bench.data("GET", f"{path}/examples", params={"pageSize": 1})
         subject = Subject(bench, ways, await bench.data("GET", path), example["id"])
-        print(f"  {'Milliseconds':<30}" + "".join(f"{column:>10}" for column in COLUMNS))
+        print(COLUMNS_HEADING)
         for features in (subject.reads(), subject.writes(), subject.bulk()):
             for name, *calls in features:
                 # Without an edit, a check would be answered from the last report and a restore would do nothing.
                 before = subject.edit if name in ("Check", "Restore") else None
-                print(f"  {name:<30}" + "".join([await _typical(call, before) for call in calls]), flush=True)
-
-
-async def _typical(call, before):
-    times, end = [], time.monotonic() + _SECONDS_EACH
-    while call and time.monotonic() < end and len(times) < _MOST_TIMES:
-        if before:
-            await before()
-        times.append(await seconds(call()) * 1000)
-    return f"{statistics.median(times):>10,.{int(max(times) < 100)}f}" if times else f"{'-':>10}"
+                await report_feature(name, *calls, before=before)
 
 
 class Subject:
@@ -85,6 +69,12 @@ class Subject:
                 command("show", name, "-n", 50, *options),
             )
         yield (
+            "Page sorted by prompt",
+            *both("examples.list", pageSize=50, sort="prompt"),
+            python("list_examples", name, limit=50, sort="prompt"),
+            command("show", name, "-n", 50, "--sort", "prompt"),
+        )
+        yield (
             "Groups",
             *both("datasets.groups", by="topic", pageSize=100),
             python("groups", name, "topic"),
@@ -115,6 +105,13 @@ class Subject:
             *both("examples.update", lambda: {"expectedResponse": unique()}, exampleId=self._example),
             lambda: ways.python("update_example", self._example, expected_response=unique()),
             None,
+        )
+        rare = {"topic": RARE_TOPIC}
+        yield (
+            "Tag 1%",
+            *both("examples.tag", lambda: {"add": [unique()]}, filter=rare),
+            lambda: ways.python("tag_examples", name, add=unique(), filter=rare),
+            lambda: ways.command("tag", name, "--add", unique(), "--where", f"topic={RARE_TOPIC}"),
         )
         yield (
             "Release",

@@ -5,8 +5,10 @@ import hashlib
 import json
 import os
 import re
+import statistics
 import subprocess
 import sys
+import time
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
@@ -15,8 +17,33 @@ import aiohttp
 from yarl import URL
 
 from evalstore import Client
+from tests.benchmarks.harness import seconds
 from tests.support.api_client import PREFIX, data, unique
 from tests.support.mesh_client import mesh_service
+
+COLUMNS_HEADING = f"  {'Milliseconds':<30}" + "".join(
+    f"{column:>10}" for column in ("First", "HTTP", "Queue", "Python", "Command")
+)
+_SECONDS_EACH = 1
+_MOST_TIMES = 15
+
+
+async def report_feature(name, *calls, before=None):
+    """A row under that heading. The very first call is shown apart, since some answers are kept for a while."""
+    columns = [await _times(call, before) for call in calls]
+    first = next(times[0] for times in columns if times)
+    figures = [first, *(times and statistics.median_low(times) for times in columns)]
+    cells = (f"{figure:>10,.{int(figure < 100)}f}" if figure else f"{'-':>10}" for figure in figures)
+    print(f"  {name:<30}{''.join(cells)}", flush=True)
+
+
+async def _times(call, before):
+    times, end = [], time.monotonic() + _SECONDS_EACH
+    while call and time.monotonic() < end and len(times) < _MOST_TIMES:
+        if before:
+            await before()
+        times.append(await seconds(call()) * 1000)
+    return times
 
 
 class Interfaces:
