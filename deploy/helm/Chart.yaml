@@ -2,8 +2,8 @@ apiVersion: v2
 name: evalstore
 description: Keeps the datasets that teams evaluate AI agents with. PostgreSQL, RabbitMQ and S3 are yours to provide.
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 # The API's preStop hook is a `sleep` action.
 kubeVersion: ">=1.30.0-0"
 annotations:
