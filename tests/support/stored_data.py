@@ -25,6 +25,17 @@ EXAMPLES = [
     {"prompt": "Deleted later"},
     {"prompt": "Purged later"},
 ]
+TASK = {
+    "prompt": "Book a room.",
+    "tools": [{"name": "book", "parameters": {"type": "object"}}],
+    "expectedToolCalls": [{"name": "book", "arguments": {"nights": 2}}],
+    "followUps": [{"prompt": "And the price?", "expectedResponse": "90"}],
+    "referenceContext": ["A night costs 45."],
+    "assertions": [{"evaluator": "contains", "value": "booked"}],
+}
+QUESTION = {"prompt": "Which is even?", "choices": ["1", "2"], "expectedResponse": "B", "metadata": {"level": 1}}
+COPIED = "copied"
+"""The one dataset that is not in the default project."""
 # What only psql, or only the PostgreSQL that wrote the dump, understands.
 _NOT_PORTABLE = re.compile(r"^(\\(un)?restrict .*|SET transaction_timeout.*|-- Dumped .*)\n", re.MULTILINE)
 
@@ -72,6 +83,30 @@ async def with_jobs(api, agents):
     ]
 
 
+async def with_reviews(api):
+    """The same for agents' tasks, a schema, an external run with a verdict, and a copy in another project."""
+    dataset = await api.dataset(TASK, QUESTION, name="tasks")
+    path, ids = f"/datasets/{dataset['id']}", [example["id"] for example in await api.examples(dataset)]
+    data(await api.patch(path, json={"schema": {"metadata": {"properties": {"level": {"type": "integer"}}}}}))
+    request = {"datasetId": dataset["id"], "targetAgent": "Function", "external": True, "repeats": 2}
+    request |= {"evaluators": [{"name": "mine", "kind": "function"}], "labels": {"branch": "main"}}
+    run = f"/runs/{data(await api.post('/runs', json=request))['id']}"
+    reply = {"response": "A", "toolCalls": [{"name": "book"}], "usage": {"inputTokens": 7, "outputTokens": 1}}
+    results = [{"exampleId": id, "repeat": k, "scores": {"mine": k - 1}, **reply} for id in ids for k in (1, 2)]
+    data(await api.post(f"{run}/trials", json={"trials": results}))
+    data(await api.post(f"{run}/finish?wait=true"))
+    trial, *_ = await api.everything(f"{run}/trials")
+    data(await api.put(f"/trials/{trial['id']}/reviews/mine", json={"value": 1, "reason": "Right after all"}))
+    assert (await api.put(f"/examples/{ids[0]}/dismissed-findings/flaky")).is_success
+    data(await api.post("/projects", json={"name": "other"}))
+    copy = data(await api.post(f"{path}/copy", json={"name": COPIED, "project": "other"}))
+    return [
+        *(path + rest for rest in ("", "/examples", "/versions/1", "/health", "/health?dismissed=true")),
+        *(run + rest for rest in ("", "/trials", "/reviews", "/agreement", "/groups?by=level")),
+        *(f"/datasets/{copy['id']}{rest}" for rest in ("", "/examples")),
+    ]
+
+
 def as_recorded(response):
     if response.headers["Content-Type"].startswith("application/json"):
         return {"status": response.status_code, "data": response.json().get("data")}
@@ -89,7 +124,7 @@ def without_additions(now, then):
 
 async def record(stack, folder):
     async with Agents(stack) as agents, stack.as_role("reader") as reader:
-        paths = [*await with_history(stack.api), *await with_jobs(stack.api, agents)]
+        paths = [*await with_history(stack.api), *await with_reviews(stack.api), *await with_jobs(stack.api, agents)]
         replies = {path: as_recorded(await reader.get(path)) for path in paths}
     await stack.until_storage_is_exact()
     async with stack.s3() as s3:

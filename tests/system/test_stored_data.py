@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.api_client import Api, data
 from tests.support.runs import adding, run_to_end
-from tests.support.stored_data import as_recorded, without_additions
+from tests.support.stored_data import COPIED, as_recorded, without_additions
 
 FOLDERS = sorted(dump.parent for dump in Path(__file__).parents[1].glob("data/stored/*/database.sql"))
 
@@ -33,7 +33,8 @@ async def test_stored_data_reads_back_as_it_was_and_can_be_changed(custom_stack,
                 assert without_additions(as_recorded(await reader.get(path)), then) == then, path
 
             for kind in ("/datasets", "/runs", "/generations", "/agents"):
-                assert {each["project"] for each in await admin.everything(kind)} == {"default"}, kind
+                stored = [each for each in await admin.everything(kind) if each.get("name") != COPIED]
+                assert {each["project"] for each in stored} == {"default"}, kind
 
             latest, *_ = await admin.everything("/runs")
             agent = await agents(adding(), name=latest["targetAgent"], api=admin)
