@@ -12,9 +12,9 @@ from evalstore.models.base import MAX_PAGE_SIZE
 from evalstore.models.insights import Group, ListGroups
 from evalstore_api.core.connections import set_locally
 from evalstore_api.core.database import Connection
+from evalstore_api.datasets.queries.conditions import Conditions, matching_rows, routes_of
 from evalstore_api.datasets.queries.datasets import Snapshot
 from evalstore_api.datasets.queries.recent import RecentAnswers
-from evalstore_api.datasets.queries.selections import Conditions, matching_rows, routes_of
 
 # An example has a value at each of two routes at most, and is a member of a group for each item of each.
 # Examples whose values are written alike are counted together first, since taking values apart is slow.

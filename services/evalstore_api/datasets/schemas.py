@@ -19,7 +19,8 @@ from evalstore_api.core.validation import invalid, require_storable
 from evalstore_api.datasets import schema_checker
 from evalstore_api.datasets.queries import revisions
 from evalstore_api.datasets.queries.datasets import Dataset, Snapshot
-from evalstore_api.datasets.queries.selections import Matches, Reader, is_cut_short
+from evalstore_api.datasets.queries.matches import Matches
+from evalstore_api.datasets.queries.selections import Reader, is_cut_short
 from evalstore_api.datasets.schema_checker import Unusable
 
 Connect = Callable[[], AbstractAsyncContextManager[Connection]]

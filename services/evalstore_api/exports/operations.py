@@ -21,7 +21,8 @@ from evalstore_api.datasets.artifacts import read_artifact
 from evalstore_api.datasets.queries import datasets, files
 from evalstore_api.datasets.queries.datasets import Snapshot, snapshot_of
 from evalstore_api.datasets.queries.files import PlacedFile
-from evalstore_api.datasets.queries.selections import Matches, Reader
+from evalstore_api.datasets.queries.matches import Matches
+from evalstore_api.datasets.queries.selections import Reader
 
 _CHUNK_BYTES = 1024 * 1024
 _BYTES_PER_LISTED_FILE = 2000

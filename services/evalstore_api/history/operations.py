@@ -38,8 +38,9 @@ from evalstore_api.datasets.locks import locked
 from evalstore_api.datasets.operations.releases import confirmation_of
 from evalstore_api.datasets.queries import datasets, files, revisions
 from evalstore_api.datasets.queries.datasets import Snapshot, snapshot_of
+from evalstore_api.datasets.queries.matches import Matches
 from evalstore_api.datasets.queries.revisions import ARTIFACT_COLUMNS
-from evalstore_api.datasets.queries.selections import Matches, Reader
+from evalstore_api.datasets.queries.selections import Reader
 from evalstore_api.datasets.rendering import artifacts_of
 from evalstore_api.datasets.versions import record_version
 from evalstore_api.history import queries

@@ -14,9 +14,10 @@ from evalstore.models.history import Change, ChangeKind, ListDeleted, Version
 from evalstore.models.selection import Selection
 from evalstore_api.core.database import Connection
 from evalstore_api.core.paging import Window
+from evalstore_api.datasets.queries.conditions import Conditions
 from evalstore_api.datasets.queries.datasets import Dataset, Snapshot
 from evalstore_api.datasets.queries.revisions import ARTIFACT_COLUMNS, CURRENT, Revision, revision_columns
-from evalstore_api.datasets.queries.selections import Conditions, changed_while_read
+from evalstore_api.datasets.queries.selections import changed_while_read
 from evalstore_api.datasets.rendering import as_models
 from evalstore_api.datasets.versions import Counts
 

@@ -15,8 +15,8 @@ from evalstore_api.core.database import Connection
 from evalstore_api.core.ids import new_id
 from evalstore_api.core.operation import Caller
 from evalstore_api.core.paging import Window
+from evalstore_api.datasets.queries.conditions import Conditions, matching_rows
 from evalstore_api.datasets.queries.datasets import Snapshot
-from evalstore_api.datasets.queries.selections import Conditions, matching_rows
 from evalstore_api.runs.queries.trials import StoredTrial, TrialKey, read, score_of
 from evalstore_api.runs.state import RunState
 

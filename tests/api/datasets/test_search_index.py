@@ -5,7 +5,7 @@ from uuid import UUID
 
 import pytest
 
-from evalstore_api.datasets.queries import search_index, selections
+from evalstore_api.datasets.queries import conditions, matches, search_index
 from evalstore_api.datasets.queries.search_index import search_indexes
 from tests.support.api_client import data, jsonl
 
@@ -14,8 +14,8 @@ ALPHABETS = ["abcdefgSs", "éÉßſıİiIﬁǅǆµΜμ", "σςΣάΐᾳΑΙ", "�
 
 @pytest.fixture(autouse=True)
 def small_versions_are_indexed(monkeypatch):
-    monkeypatch.setattr(selections, "FEWEST_EXAMPLES", 0)
-    monkeypatch.setattr(selections, "_ROWS_PER_SCAN", 100)
+    monkeypatch.setattr(matches, "FEWEST_EXAMPLES", 0)
+    monkeypatch.setattr(matches, "_ROWS_PER_SCAN", 100)
     monkeypatch.setattr(search_index, "_BLOCK_CHARACTERS", 64)
 
 
@@ -42,7 +42,7 @@ async def test_in_any_script_a_search_finds_what_postgresql_alone_finds(stack, a
     for text in rng.sample(texts, 150):
         start = rng.randrange(len(text) - 1)
         search = rng.choice([str, str.upper, str.lower])(text[start : start + rng.choice([1, 3, 6, 12, 40])])
-        folded = selections._FOLDED[selections.folding_for(search)]
+        folded = conditions._FOLDED[conditions.folding_for(search)]
         expected = await stack.sql(
             f"select number from unnest($1::text[]) with ordinality as texts (text, number)"
             f"where strpos({folded.format('text')}, {folded.format('$2::text')}) > 0 order by 1",

@@ -2,7 +2,7 @@
 
 import pytest
 
-from evalstore_api.datasets.queries import selections
+from evalstore_api.datasets.queries import matches
 from tests.support.api_client import data, error
 
 
@@ -48,8 +48,8 @@ async def test_a_sorted_cursor_keeps_its_order_selection_and_version(api):
 
 
 async def test_first_gives_the_start_of_the_whole_list(api, monkeypatch):
-    monkeypatch.setattr(selections, "_EARLY_NUMBERS", 10)
-    monkeypatch.setattr(selections, "_SORTED_AT_LEAST", 5)
+    monkeypatch.setattr(matches, "_EARLY_NUMBERS", 10)
+    monkeypatch.setattr(matches, "_SORTED_AT_LEAST", 5)
     dataset = await api.dataset(*({"prompt": f"Q{n}", "tags": [f"t{n % 2}"]} for n in range(50)))
 
     for view in ({}, {"tag": "t1"}, {"search": "Q4"}, {"sort": "-prompt"}, {"sort": "prompt", "tag": "t0"}):

@@ -9,9 +9,9 @@ from uuid import UUID
 
 from evalstore.models.selection import Selection
 from evalstore_api.core.database import Connection
+from evalstore_api.datasets.queries.conditions import Conditions, matching_rows
 from evalstore_api.datasets.queries.datasets import Snapshot
 from evalstore_api.datasets.queries.revisions import CURRENT, revision_columns, rows_affected
-from evalstore_api.datasets.queries.selections import Conditions, matching_rows
 
 
 class Targets(NamedTuple):

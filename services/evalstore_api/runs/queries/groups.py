@@ -11,8 +11,9 @@ from evalstore._internal import exact_json
 from evalstore.errors import TooLarge
 from evalstore.models.selection import Selection
 from evalstore_api.core.database import Connection, Database
+from evalstore_api.datasets.queries.conditions import Conditions, matching_rows, routes_of
 from evalstore_api.datasets.queries.datasets import Snapshot
-from evalstore_api.datasets.queries.selections import Conditions, changed_while_read, matching_rows, routes_of
+from evalstore_api.datasets.queries.selections import changed_while_read
 from evalstore_api.runs.state import RunState
 
 # A list gives each of its items, and any other value gives itself.

@@ -10,8 +10,8 @@ from evalstore._internal.rows import Row
 from evalstore.models.generations import JobError
 from evalstore.models.selection import Selection
 from evalstore_api.core.database import Connection
+from evalstore_api.datasets.queries.conditions import Conditions, matching_rows
 from evalstore_api.datasets.queries.revisions import rows_affected
-from evalstore_api.datasets.queries.selections import Conditions, matching_rows
 from evalstore_api.runs.state import DueTrial, RunState
 
 _CALLS_FOR = {

@@ -19,10 +19,12 @@ from evalstore.models.selection import Selection
 from evalstore.models.trials import TrialArtifact, TrialResult
 from evalstore_api.core.database import Connection, Database
 from evalstore_api.core.replies import PIECE_BYTES
+from evalstore_api.datasets.queries.conditions import Conditions
 from evalstore_api.datasets.queries.datasets import snapshot_of
+from evalstore_api.datasets.queries.matches import Matches
 from evalstore_api.datasets.queries.recent import RecentAnswers
 from evalstore_api.datasets.queries.revisions import ARTIFACT_COLUMNS
-from evalstore_api.datasets.queries.selections import Conditions, Matches, Reader
+from evalstore_api.datasets.queries.selections import Reader
 from evalstore_api.runs.state import RunState
 
 JSON_COLUMNS = ("tool_calls", "follow_ups", "transcript", "score_reasons", "score_errors")
