@@ -93,8 +93,8 @@ def _signature(name: str, function: Any) -> str:
     """Annotations are as the source has them, since at run time an alias has lost its name."""
     node = definition(function)
     arguments = [each for each in ast.walk(node.args) if isinstance(each, ast.arg)]
-    written = {each.arg: ast.unparse(each.annotation) for each in arguments if each.annotation}
-    returns = f" -> {ast.unparse(node.returns)}" if node.returns and node.name != "__init__" else ""
+    written = {each.arg: _written(each.annotation) for each in arguments if each.annotation}
+    returns = f" -> {_written(node.returns)}" if node.returns and node.name != "__init__" else ""
     # `Client` wraps the methods of `AsyncClient`, and gives blocking objects in place of these.
     return _call(name, inspect.signature(function), written, re.sub(r"Async(?=Iterator|Generation)", "", returns))
 
@@ -135,7 +135,12 @@ def _keywords(kind: type) -> Iterator[str]:
 
 def _annotations(kind: type) -> dict[str, str]:
     fields = [node for node in definition(kind).body if isinstance(node, ast.AnnAssign)]
-    return {ast.unparse(field.target): ast.unparse(field.annotation) for field in fields}
+    return {ast.unparse(field.target): _written(field.annotation) for field in fields}
+
+
+def _written(annotation: ast.expr) -> str:
+    """With double quotes, since `make check` holds the manual's listings to ruff's format too."""
+    return ast.unparse(annotation).replace("'", '"')
 
 
 def _doc(thing: Any) -> str:

@@ -27,7 +27,8 @@ _SECTIONS = {
 _INTRODUCTION = """\
 Each setting is an environment variable. A bad value stops its process at start with a message that names it, and
 a name that looks mistyped gets a warning in the log. [`evalstore up`](../topics/local-stack.md#settings) fills in the
-connections itself, and passes the other settings on."""
+connections itself, and passes the other settings on. `evalstore serve api`, `artifacts` or `worker` runs one process
+on [servers of your own](../topics/servers.md)."""
 
 # No settings class holds these, since libraries and the client read them, or their names are the user's own.
 _OTHERS = """\

@@ -70,8 +70,8 @@ class ProcessSettings(BaseSettings):
     port: int = Field(ge=0, le=65535)
     """The port to listen on, which also serves `/healthz`, `/readyz` and `/metrics`."""
     amqp_url: AmqpUrl = Field(repr=False)
-    """RabbitMQ's private vhost. On either broker URL, `?heartbeat=SECONDS` replaces the heartbeat of 5 s by which a
-    silent broker is noticed."""
+    """RabbitMQ's private vhost. Either broker URL may name several nodes, and `?heartbeat=SECONDS` on it replaces the
+    heartbeat of 5 s by which a silent broker is noticed."""
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
     """The least level that is logged."""
     drain_timeout: float = Field(20, ge=0)

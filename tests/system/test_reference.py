@@ -21,6 +21,13 @@ def pages(tmp_path_factory):
     return {page.name: page.read_text() for page in folder.iterdir()}
 
 
+def test_the_reference_is_current(pages):
+    committed = {page.name: page.read_text() for page in (ROOT / "docs" / "reference").iterdir()}
+
+    stale = sorted(name for name in {*pages, *committed} if pages.get(name) != committed.get(name))
+    assert not stale, "Run `make reference`."
+
+
 def test_every_route_client_method_and_setting_is_listed(pages):
     routes = {f"{method.upper()} {path}" for path, methods in openapi_document()["paths"].items() for method in methods}
     methods = {name for name, member in vars(Client).items() if callable(member) and not name.startswith("_")}

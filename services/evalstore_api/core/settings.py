@@ -39,7 +39,8 @@ def is_tamperproof(url: str) -> bool:
 class ApiSettings(ProcessSettings, Limits):
     port: int = Field(3000, ge=0, le=65535)
     database_url: Annotated[str, url_with_scheme("postgresql", "postgres", needs_host=False)] = Field(repr=False)
-    """A UTF-8 database in a PostgreSQL that was built with ICU. The API migrates it at start."""
+    """A UTF-8 database in a PostgreSQL that was built with ICU. The API migrates it at start. The URL may name a
+    primary and its standbys, or PgBouncer."""
     database_pool_size: int = Field(20, ge=8)
     """How many database connections one replica uses for requests."""
     admin_token: NonBlank = Field(repr=False)
