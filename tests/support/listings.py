@@ -67,6 +67,11 @@ def is_as_shown(shown, printed):
     return doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
 
 
+def is_among(shown, printed):
+    # Space at either end is ignored, so each `...` is given a word to match.
+    return is_as_shown(f"...\n{shown}...", f"start\n{printed}end")
+
+
 class Terminal:
     """Runs commands, and records what they print."""
 

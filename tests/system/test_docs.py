@@ -107,6 +107,12 @@ def test_only_ids_times_and_what_is_left_out_may_differ_from_the_output_that_is_
     assert not listings.is_as_shown("", "Error: There is no such dataset.\n")
 
 
+def test_what_a_listing_prints_may_be_all_or_a_part_of_what_its_page_prints():
+    assert listings.is_among("3 were kept.\n", "3 were kept.\n")
+    assert listings.is_among("3 were kept.\n", "Drafting.\n3 were kept.\nDone.\n")
+    assert not listings.is_among("3 were kept.\n", "13 were kept.\n")
+
+
 def test_the_guides_can_be_read_in_an_hour():
     assert sum(len(guide.read_text().split()) for guide in GUIDES) < 12_000
 
@@ -116,6 +122,6 @@ async def test_every_listing_runs_and_prints_what_is_shown(page, custom_stack, t
     printed, commands = await follow(page, custom_stack, tmp_path)
 
     for shown in listings.shown_prints(page):
-        assert listings.is_as_shown(f"...\n{shown}...", f"\n{printed}"), printed
+        assert listings.is_among(shown, printed), printed
     for each in commands:
         assert listings.is_as_shown(each["shown"], each["printed"]), f"$ {each['command']}\n{each['printed']}"
