@@ -139,6 +139,7 @@ def tour(client, tmp_path):
         with pytest.raises(errors.NotFound, match="dead letter"):
             method(dataset.id)
     assert client.diagnose().is_connected
+    assert client.diagnose(verify_contents=True).contents.faulty == []
     assert client.repair(delete_unreferenced=True, recount_quotas=True).deleted_objects == 0
     client.delete_dataset("tour")
     assert client.find_dataset("tour") is None

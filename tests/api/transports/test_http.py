@@ -40,9 +40,11 @@ async def test_replies_conform_to_the_openapi_document(stack, api, openapi, data
     _, run = [await run_to_end(api, dataset, agent, evaluators=["valid_json"]) for _ in range(2)]
     ids = {"datasetId": dataset["id"], "exampleId": example["id"], "version": 2, "runId": run["id"]}
 
+    not_json, without_id = {"export", "stream", "{filename}"}, {"{name}", "{generationId}"}
+
     async with stack.as_role("solver") as solver:
         for path, methods in openapi["paths"].items():
-            if "get" in methods and not {"export", "{filename}", "{name}", "{generationId}"} & set(path.split("/")):
+            if "get" in methods and not (not_json | without_id) & set(path.split("/")):
                 for caller in (api, solver):
                     response = await caller.get(stack.url + path.format(**ids))
                     described = methods["get"]["responses"]

@@ -186,8 +186,22 @@ async def outage():
 async def test_the_client_repeats_a_page_that_broke_off(stack, large, before_second_piece):
     before_second_piece.append(outage)
     async with AsyncClient(stack.url, stack.token) as client:
-        assert [example.prompt for example in await client.load(large["id"])] == PROMPTS
+        assert [example.prompt for example in await client.list_examples(large["id"])] == PROMPTS
     assert not before_second_piece
+
+
+async def test_the_client_repeats_a_load_that_broke_off(stack, large, monkeypatch):
+    outages, read = [outage], Reader._walk
+
+    async def walk(reader, connection, after, *rest):
+        if after and outages:
+            await outages.pop()()
+        return await read(reader, connection, after, *rest)
+
+    monkeypatch.setattr(Reader, "_walk", walk)
+    async with AsyncClient(stack.url, stack.token) as client:
+        assert [example.prompt for example in await client.load(large["id"])] == PROMPTS
+    assert not outages
 
 
 async def test_the_client_asks_for_smaller_pages_than_one_that_is_huge(stack, large, monkeypatch):
