@@ -47,10 +47,18 @@ _MOST_NAMED = 10
 @click.option("--deleted", is_flag=True, help="List the examples that only earlier versions of DATASET hold.")
 @click.option("--search", metavar="TEXT", help="With --deleted, only the examples that have this text.")
 @click.option("--purges", is_flag=True, help="List who purged examples from DATASET, and when.")
+@click.option("--version", metavar="VERSION", help="With --purges, only those that took from this version or release.")
 @limit_options(on_terminal=20)
 @json_option
 def log_command(
-    dataset: str, example: str | None, deleted: bool, search: str | None, purges: bool, limit: int | None, as_json: bool
+    dataset: str,
+    example: str | None,
+    deleted: bool,
+    search: str | None,
+    purges: bool,
+    version: str | None,
+    limit: int | None,
+    as_json: bool,
 ) -> None:
     """List DATASET's versions, or every change to one EXAMPLE, latest first."""
     if (purges or deleted) and example is not None:
@@ -59,6 +67,8 @@ def log_command(
         raise click.UsageError("Give --deleted or --purges, but not both.")
     if search is not None and not deleted:
         raise click.UsageError("--search needs --deleted.")
+    if version is not None and not purges:
+        raise click.UsageError("--version needs --purges.")
     client = connect()
     info = client.get_dataset(dataset)
     if deleted:
@@ -66,8 +76,9 @@ def log_command(
         output.print_json(deletions) if as_json else _print_deleted(info.name, deletions)
         return
     if purges:
-        records = client.list_purges(info, limit=limit)
-        output.print_json(records) if as_json else _print_purges(info.name, records)
+        records = client.list_purges(info, version=version, limit=limit)
+        place = info.name if version is None else f"version {version} of {info.name}"
+        output.print_json(records) if as_json else _print_purges(place, records)
         return
     if example is not None:
         entries = client.history(find_example_id(client, info, example), limit=limit)

@@ -110,9 +110,11 @@ class ExampleMethods(DatasetMethods):
         fields = {**options, "example_id": id_of(example), "purge": True, "dry_run": dry_run}
         return await self._session.one(PurgeReport, HttpCall("DELETE /examples/{example_id}", fields, True))
 
-    async def list_purges(self, dataset: DatasetRef, *, limit: int | None = None) -> Listing[Purge]:
-        """Who purged examples from a dataset and when, latest first."""
-        call = await self._about(dataset, "GET /datasets/{dataset_id}/purges")
+    async def list_purges(
+        self, dataset: DatasetRef, *, version: VersionName | None = None, limit: int | None = None
+    ) -> Listing[Purge]:
+        """Who purged examples from a dataset, or from one `version` or release of it, and when. The latest is first."""
+        call = await self._about(dataset, "GET /datasets/{dataset_id}/purges", version=version)
         return await self._session.listing(Purge, call, limit)
 
     async def batch(

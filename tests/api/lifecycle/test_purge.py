@@ -519,6 +519,8 @@ async def test_each_dataset_lists_who_purged_and_when(stack, api, mesh, secret, 
     ]
     assert data(await mesh.send("purges.list", {"datasetId": copy["id"]})) == purges
     assert await evalstore.json("log", copy["name"], "--purges") == purges
+    assert await evalstore.json("log", copy["name"], "--purges", "--version", 1) == purges
+    assert await evalstore.json("log", copy["name"], "--purges", "--version", version["version"]) == []
     assert in_copy[0]["id"] in (await evalstore("log", copy["name"], "--purges")).out
 
 
