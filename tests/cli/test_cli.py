@@ -49,6 +49,14 @@ async def test_a_file_goes_in_and_comes_out_with_its_attachments(evalstore, tmp_
     assert (tmp_path / "files" / "chart.png").read_bytes() == PNG
 
 
+async def test_a_dry_run_of_a_long_file_says_how_much_was_searched_for_leaks(evalstore):
+    content = "prompt\n" + "".join(f"Question {n}?\n" for n in range(101))
+
+    preview = await evalstore("import", "-", "-d", unique(), "--format", "csv", "--dry-run", stdin=content.encode())
+
+    assert "Only the first 100 of 101 new or updated examples were searched" in preview.err
+
+
 async def test_a_refused_import_lists_its_lines_and_teaches_the_flags(evalstore):
     name = unique()
 

@@ -176,6 +176,12 @@ def _print_result(name: str, result: ImportResult, *, is_dry_run: bool) -> None:
     if is_dry_run:
         _print_preview(result)
         _print_sides(result.sides or [])
+        searched = sum(change.change in ("added", "changed") for change in result.changes or ())
+        if searched < (written := result.created + result.updated):
+            output.note(
+                f"Only the first {searched} of {written:,} new or updated examples were searched for leaked answers. "
+                "After the import, `evalstore check` searches them all."
+            )
         output.note("This was a dry run, so nothing was changed.")
 
 

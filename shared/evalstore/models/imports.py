@@ -202,7 +202,10 @@ class ImportResult(Model):
     changes: list[Change] | None = Field(None, exclude_if=lambda changes: changes is None)
     """In a dry run, the first changes that it would make."""
     sides: list[Sides] | None = Field(None, exclude_if=lambda sides: sides is None)
-    """In a dry run, up to ten of those changes of each kind, with what the agent would get beside what is withheld."""
+    """In a dry run, up to ten of those changes of each kind, with what the agent would get beside what is withheld.
+
+    Only the examples in `changes` are searched for leaked answers.
+    """
     schema_report: SchemaReport | None = Field(None, exclude_if=lambda report: report is None)
     """If an apply changed the schema, the examples that it left as they were and that break it."""
 

@@ -4,6 +4,7 @@ from playwright.async_api import expect
 
 from tests.api.transports.browser.steps import button, choice, dialog, field, rows, shows, told, upload, visit
 from tests.support.api_client import PNG, data, jsonl, unique
+from tests.support.runs import sums
 
 DROP = """([name, text]) => {
     const dataTransfer = new DataTransfer();
@@ -55,6 +56,17 @@ async def test_the_import_dialog_names_the_layout(page, dataset):
     await page.get_by_label("File to import").set_input_files(upload("rag.jsonl", row))
     await expect(dialog(page)).to_contain_text("Layout: ragas")
     await expect(dialog(page).locator(WITHHELD)).to_have_text(["Rome", "Rome is in Italy."])
+
+
+async def test_the_preview_of_a_long_file_says_how_much_was_searched_for_leaks(page, dataset):
+    await visit(page, dataset)
+    await button(page, "Import").first.click()
+    chooser, note = page.get_by_label("File to import"), dialog(page).get_by_text("searched for leaked answers")
+    await chooser.set_input_files(upload("long.jsonl", jsonl(*sums(101)).encode()))
+    await expect(note).to_contain_text("Only the first 100 of 101")
+    await chooser.set_input_files(upload("short.jsonl", jsonl(*sums(100)).encode()))
+    await expect(dialog(page)).to_contain_text("100 to add")
+    await expect(note).to_have_count(0)
 
 
 async def test_any_column_fills_any_field_and_the_preview_shows_both_sides(page, api, dataset):

@@ -40,7 +40,16 @@ export function previewOf(result) {
     result.layout !== "plain" && `Layout: ${result.layout}`,
     metadata.length && `Kept as metadata: ${metadata.join(", ")}`,
   ];
-  return [...warnings, ...(result.sides.length ? [tableOf(result.sides)] : []), element("p", "muted one-line", facts.filter(Boolean).join(" · "))];
+  const table = result.sides.length ? [tableOf(result.sides)] : [];
+  return [...warnings, ...table, element("p", "muted one-line", facts.filter(Boolean).join(" · ")), ...searchNote(result)];
+}
+
+/** Without it, a preview that shows no leak would seem to say that the file has none. */
+function searchNote({ changes, created, updated }) {
+  const searched = changes.filter(({ change }) => change === "added" || change === "changed").length;
+  if (searched === created + updated) return [];
+  const scope = `the first ${searched} of ${counted(created + updated, "new or updated example")}`;
+  return [element("p", "muted", `Only ${scope} were searched for leaked answers. After the import, the Check tab searches them all.`)];
 }
 
 function tableOf(sides) {
