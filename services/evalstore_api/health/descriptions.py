@@ -193,18 +193,24 @@ def _agents(tried: Sequence[_Trial]) -> list[str]:
 
 def _detail(kind: HealthKind, tried: Sequence[_Trial], first: _Shown) -> str:
     if kind is not HealthKind.SUSPECT_REFERENCE:
-        return _of_flaky(tried) if kind is HealthKind.FLAKY else _of_failing(tried)
+        return _of_flaky(tried) if kind is HealthKind.FLAKY else _of_failing(tried, first)
+    return f"{_agreement(tried, first)}, which is not the reference."
+
+
+def _agreement(tried: Sequence[_Trial], first: _Shown) -> str:
     said = f"answer {first.final}" if _NAMEABLE.fullmatch(first.final or "") else "give the same answer"
-    return f"{len(first.answer.agents)} of {len(_agents(tried))} agents {said}, which is not the reference."
+    return f"{len(first.answer.agents)} of {len(_agents(tried))} agents {said}"
 
 
-def _of_failing(tried: Sequence[_Trial]) -> str:
+def _of_failing(tried: Sequence[_Trial], first: _Shown) -> str:
     agents = _agents(tried)
     lead = f"All {len(tried)} trials failed, {f'of {len(agents)} agents' if agents[1:] else f'all of {agents[0]}'}."
     if all(trial.outcome == Outcome.AGENT_FAILED for trial in tried):
         return f"{lead} Each ended in an error of the agent's."
     if any(trial.answer == AS_EXPECTED and trial.outcome == Outcome.FAILED for trial in tried):
         return f"{lead} The reference's answer fails too, so its wording or the evaluator may be too strict."
+    if first.final and first.answer.agents[1:]:
+        return f"{lead} {_agreement(tried, first)}, so check the reference. It may also be a shared mistake."
     return f"{lead} The task may be unclear or lack something, or just be hard."
 
 

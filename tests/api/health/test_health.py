@@ -125,6 +125,17 @@ async def test_across_runs_only_a_change_that_goes_back_is_flaky_and_the_best_ev
     assert await kinds_of(api, dataset, evaluator="contains") == []
 
 
+async def test_an_answer_that_only_weak_agents_share_is_named_but_not_suspect(api):
+    dataset = await api.dataset(*sums(20))
+    for agent, slip in (("A", 100), ("B", 200)):
+        await recorded(api, dataset, agent, ["7", "I don't know", *(str(slip + n) for n in range(18))])
+
+    found = {each["sequenceNumber"]: each for each in await findings_of(api, dataset)}
+    assert {each["kind"] for each in found.values()} == {"alwaysFails"}
+    assert "2 of 2 agents answer 7, so check the reference" in found[1]["detail"]
+    assert [number for number, each in found.items() if "check the reference" in each["detail"]] == [1]
+
+
 async def test_a_dismissal_lasts_until_the_example_changes(api):
     dataset = await api.dataset(*sums(1))
     (example,) = await api.examples(dataset)
