@@ -14,7 +14,7 @@ from evalstore.models.results import Answer, ChangeInScores, Estimate, ExampleDi
 from evalstore.models.runs import Comparison, Difference, Run, ScoreSummary
 from evalstore.models.trials import Trial
 from evalstore_cli import output, wording
-from evalstore_cli.examples import word_diff
+from evalstore_cli.examples import as_text, word_diff
 from evalstore_cli.tables import Column, print_fields, print_table
 
 _MOST_SHOWN = 5
@@ -194,7 +194,8 @@ def _said(answer: Answer | None) -> str:
 
 
 def print_trend(trend: Trend, dataset: str) -> None:
-    narrowing = [*(["a selection"] if trend.selection else []), *([f"branch {trend.branch}"] if trend.branch else [])]
+    narrowing = [f"only {name} {safe_text.excerpt(as_text(value), 80)}" for name, value in trend.selection.items()]
+    narrowing += [f"branch {trend.branch}"] if trend.branch else []
     output.note(", ".join([f"{trend.target_agent} on {dataset}", *narrowing]), "bold")
     columns = [
         Column("completed"),

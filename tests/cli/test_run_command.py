@@ -2,12 +2,13 @@
 
 import asyncio
 import json
+import re
 import signal
 
 import pytest
 
 from tests.support.api_client import unique
-from tests.support.runs import adding, sums
+from tests.support.runs import adding, recorded, sums
 from tests.support.scripted_agents import HttpStatus, in_turn, raising, replying, stalling
 from tests.support.scripted_agents.example import example_agent
 from tests.support.shell import HOSTILE, Shell
@@ -58,6 +59,16 @@ async def test_the_worst_slice_is_found_and_a_rerun_is_diffed_with_its_baseline(
     unpaid, *_ = await evalstore.json("runs", "list", dataset["name"])
     assert "not measured" in (await evalstore("runs", "errors", unpaid["id"])).out
     assert "did you mean 'rouge'?" in (await evalstore("runs", "rescore", second["id"], "-e", "rogue", code=2)).err
+
+
+async def test_the_trends_of_two_selections_are_told_apart(api, evalstore):
+    dataset = await api.dataset(*sums(1, tags=["easy", "short"]))
+    for tag in ("easy", "short") * 2:
+        await recorded(api, dataset, [{"response": "2", "scores": {"first": 1}}], tag=tag)
+
+    titles = (await evalstore("runs", "trends", dataset["name"])).err
+
+    assert re.findall(r"only tag \W+(\w+)", titles) == ["short", "easy"]
 
 
 async def test_the_regression_gate_fails_on_every_retry_when_too_little_can_be_paired(api, agents, evalstore):
