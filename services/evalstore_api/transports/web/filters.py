@@ -13,7 +13,6 @@ from evalstore._internal.parts import message_part
 from evalstore._internal.readable import READABLE, call_text, dropped_text
 from evalstore._internal.text import stretches
 
-_AGES = ((86400, "d"), (3600, "h"), (60, "min"))
 _LABELS = {
     "inputArtifact": "Input file",
     "expectedArtifact": "Expected file",
@@ -53,14 +52,6 @@ def percent(score: float | None) -> str:
 
 def points(difference: float) -> str:
     return f"{difference * 100:+.1f}".replace("-", "\N{MINUS SIGN}") if difference else "0.0"
-
-
-def ago(moment: str) -> str:
-    then = datetime.fromisoformat(moment)
-    seconds = (datetime.now(UTC) - then).total_seconds()
-    if seconds > 14 * 86400:
-        return f"{then.day} {then:%b %Y}"
-    return next((f"{seconds // span:.0f} {unit} ago" for span, unit in _AGES if seconds >= span), "just now")
 
 
 def days_from_now(days: int) -> str:
@@ -150,7 +141,7 @@ def word_diff(before: str, after: str) -> list[Stretch]:
 FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
     for function in (
-        ago, as_json, as_text, calls, clip, conversation, counted, days_from_now, dropped_text, field_text, in_a_line,
+        as_json, as_text, calls, clip, conversation, counted, days_from_now, dropped_text, field_text, in_a_line,
         indented, is_past, label, number, percent, points, segment, size, transcript, word_diff,
     )
 }  # fmt: skip

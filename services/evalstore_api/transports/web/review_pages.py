@@ -9,6 +9,7 @@ from evalstore._internal.parts import changed_parts
 from evalstore._internal.rows import REFERENCE_FIELDS, TASK_FIELDS
 from evalstore.errors import NotFound
 from evalstore.models.reviews import verdict_mark
+from evalstore_api.transports.web.dataset_pages import Narrowing, selection_of
 from evalstore_api.transports.web.visit import Json, Visit, view
 
 _TASK = [*map(to_camel, TASK_FIELDS), "inputArtifact"]
@@ -21,12 +22,15 @@ async def review(visit: Visit) -> web.Response:
         "reviews.step",
         runId=visit.asked("run"),
         trialId=visit.asked("trial"),
-        **{name: visit.asked(name) for name in ("evaluator", "disagreements", "tag", "split", "filter", "search")},
+        evaluator=visit.asked("evaluator"),
+        disagreements=visit.asked("disagreements"),
+        **selection_of(visit),
     )
     context = await _run_and_dataset(visit)
     if step["trial"] and not step["blind"]:
         context |= await _example_now(visit, context["run"], step["trial"])
-    return visit.render("review.html", step=step, mark=verdict_mark(step["evaluator"]["kind"]), **context)
+    mark = verdict_mark(step["evaluator"]["kind"])
+    return visit.render("review.html", step=step, mark=mark, narrowing=Narrowing(visit), **context)
 
 
 @view("/runs/{run}/trials/{trial}/reviews")

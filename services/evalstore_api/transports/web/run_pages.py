@@ -72,6 +72,7 @@ async def show_run(visit: Visit) -> web.Response:
         errors=errors,
         bins=_BINS,
         narrowing=narrowing,
+        selection=urlencode(selection_of(visit), doseq=True),
         fields=list(dict.fromkeys(name for trial in page["data"] for name in trial["metadata"]))[:_MOST_FIELDS],
         evaluators=_EVALUATORS,
         agents=await agents_of(visit),

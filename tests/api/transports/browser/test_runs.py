@@ -176,6 +176,7 @@ async def test_the_worst_slice_is_found_its_reference_corrected_and_the_run_repe
     await link(page.get_by_role("region", name="Exact match"), "2 trials scored from 0% to under 10%").click()
     await expect(numbers).to_have_text(["4", "6"])
     await page.locator(".conditions .chip").click()
+    await expect(numbers).to_have_count(6)
     await link(page.locator(".trials"), "Levenshtein").press("Enter")
     await expect(numbers).to_have_text(["4", "6", "1", "2", "3", "5"])
     await expect(link(page.locator(".trials"), "Levenshtein")).to_be_focused()
@@ -184,7 +185,16 @@ async def test_the_worst_slice_is_found_its_reference_corrected_and_the_run_repe
     await expect(page.locator("#groups .lead")).to_have_text([MARKUP, "easy"])
     await link(page, MARKUP).click()
     await expect(numbers).to_have_text(["4", "6", "5"])
-    assert await faults_of(page, {page.url: None}) == []
+    await expect(numbers.first).to_be_in_viewport()
+    await button(page, "Filter").click()
+    await choice(page, "Metadata field").fill("topic")
+    await choice(page, "Value").focus()
+    await expect(page.locator("#values option")).to_have_count(2)
+    await page.keyboard.press("Escape")
+    in_slice = page.url
+    await link(page, "Review").click()
+    await shows(page, "main", "0 of 3 reviewed", f"topic: {MARKUP}")
+    assert await faults_of(page, {in_slice: None}) == []
 
     example = (await api.examples(dataset))[3]
     await api.edit(example, expectedResponse="8")
@@ -197,6 +207,7 @@ async def test_the_worst_slice_is_found_its_reference_corrected_and_the_run_repe
 
     await button(page, "Run again").click()
     await expect(page.locator("#verdict")).to_contain_text("No regression.")
+    await expect(page.locator("#verdict")).to_contain_text("leaves out examples that were edited")
     await button(page, "Rescore").click()
     await page.get_by_role("checkbox", name="Number").check()
     await button(dialog(page), "Rescore").click()
@@ -204,6 +215,7 @@ async def test_the_worst_slice_is_found_its_reference_corrected_and_the_run_repe
     await link(page, "Compare").click()
     await link(page, "Edited in between").click()
     await expect(rows(page)).to_have_text([re.compile(r"What is 4 \+ 4.*Edited.*Exact match 100%", re.DOTALL)])
+    await expect(rows(page)).to_contain_text("Expected in A: 9")
 
 
 async def test_ticked_runs_are_compared_on_every_example_that_got_worse_or_better(page, api):
@@ -229,6 +241,7 @@ async def test_ticked_runs_are_compared_on_every_example_that_got_worse_or_bette
     await link(page, "Compare").click()
     await expect(page.locator("#changes nav").first).to_contain_text(re.compile(r"Worse 29\s+Better 1"))
     await link(page, "Remove run C").click()
+    await expect(choice(page, "Add a run")).to_have_text(re.compile(r"Narrow, version 1, \w{3} \d+, \d\d:\d\d"))
     await link(page, "Next page").click()
     await expect(page.locator(".pager")).to_contain_text("26\N{EN DASH}27 of 27 examples")
     await link(page, "Better 1").click()
@@ -270,3 +283,15 @@ async def test_a_watched_run_says_that_its_dataset_was_deleted(page, api, agents
 
     await api.delete(f"/datasets/{dataset['id']}?force=true")
     await expect(page.get_by_role("heading", level=1)).to_have_text("There is nothing here")
+
+
+async def test_a_run_that_a_filter_brings_into_view_is_watched_to_its_end(page, api, agents):
+    dataset = await api.dataset(*sums(1))
+    run = await start(api, dataset, await agents(stalling()))
+    await page.goto(f"/runs?dataset={dataset['id']}&status=failed")
+    await page.wait_for_timeout(500)  # Past the look for jobs that a page takes when it has loaded.
+
+    await choice(page, "Only this status").select_option("")
+    await expect(rows(page)).to_contain_text(re.compile("Queued|Running"))
+    data(await api.post(f"/runs/{run['id']}/cancel"))
+    await expect(rows(page)).to_contain_text("Cancelled")

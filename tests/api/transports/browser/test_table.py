@@ -54,6 +54,11 @@ async def test_columns_are_chosen_and_remembered_and_rows_sort_and_filter_by_the
     await expect(rows(page)).to_contain_text(["Q1"])
     await expect(rows(page)).to_have_count(1)
 
+    await page.set_viewport_size({"width": 1024, "height": 768})
+    six = ("prompt", "expectedResponse", "metadata.level", "labels", "inputArtifact", "expectedArtifact")
+    await visit(page, dataset, "?by=level" + "".join(f"&column={name}" for name in six))
+    assert (await rows(page).first.locator(".lead").bounding_box())["width"] >= 300
+
 
 async def test_ticks_stay_on_their_examples_whatever_happens_meanwhile(page, api):
     page.refusals = [409]

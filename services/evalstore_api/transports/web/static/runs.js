@@ -11,10 +11,12 @@ on("click", '[data-in-place] a[href^="?"]:not([data-panel])', (link, event) => {
   const linksOfRegion = () => $$("a", document.getElementById(id));
   const place = linksOfRegion().indexOf(link);
   const turnsPage = link.closest("nav.pager");
+  // What these links change would otherwise lie below the edge of the window.
+  const isAboveTrials = link.closest("#scores, #tools, #groups td");
   attempt({}, async () => {
     await refresh(link.href, "pushState");
     if (turnsPage) $("[data-row]", document.getElementById(id))?.focus();
-    else if (id === "scores") $("#outcomes").scrollIntoView();
+    else if (isAboveTrials) $("#outcomes").scrollIntoView();
     if (document.activeElement === document.body) linksOfRegion()[place]?.focus({ preventScroll: true });
   });
 });

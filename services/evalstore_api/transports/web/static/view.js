@@ -11,6 +11,7 @@ const served = new WeakMap($$("[data-region], [data-poll]").map((region) => [reg
 const settlers = [];
 let refreshing;
 let typing;
+let isWatching = false;
 
 /** The editor's own controls have no defaults to compare with, so it says itself when it is edited. */
 export const hasEdits = (root = $("#panel")) =>
@@ -130,10 +131,20 @@ async function watch() {
     if (refusal.code === "NOT_FOUND" && !job) return location.reload();
     toast(inOurWords(refusal), "bad");
     if (refusal.code === "SIGNED_OUT") return;
+  } finally {
+    isWatching = false;
   }
-  if ($("[data-poll], [data-watch]")) setTimeout(watch, POLL_MILLISECONDS);
+  watchAfter(POLL_MILLISECONDS);
 }
+
+function watchAfter(milliseconds) {
+  if (isWatching || !$("[data-poll], [data-watch]")) return;
+  isWatching = true;
+  setTimeout(watch, milliseconds);
+}
+
+// Another filter or page may bring a job that is still going into view.
+onSettle(() => watchAfter(POLL_MILLISECONDS / 2));
 
 // Every module has run by then.
 addEventListener("DOMContentLoaded", settle);
-setTimeout(watch, POLL_MILLISECONDS / 2);
