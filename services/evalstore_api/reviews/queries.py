@@ -17,7 +17,8 @@ from evalstore_api.core.operation import Caller
 from evalstore_api.core.paging import Window
 from evalstore_api.datasets.queries.conditions import Conditions, matching_rows
 from evalstore_api.datasets.queries.datasets import Snapshot
-from evalstore_api.runs.queries.trials import StoredTrial, TrialKey, read, score_of
+from evalstore_api.datasets.queries.recent import RecentAnswers
+from evalstore_api.runs.queries.trials import StoredTrial, TrialKey, read, recall, score_of
 from evalstore_api.runs.state import RunState
 
 # The reviews `r`, each with its trial's number and its evaluator's score. $2 has the run's evaluators in order.
@@ -29,6 +30,8 @@ _WITH_SCORES = """
 """
 _RANK = "uuid_hash_extended({}, 0)"
 _IS_LOGGED = " or ".join(f"""strpos(metadata, '"logged_{name}":') > 0""" for name in ("response", "steps", "error"))
+
+_reviewable = RecentAnswers[NDArray[np.void]](max_bytes=48_000_000, size_of=lambda trials: trials.nbytes)
 
 
 class FoundTrial(NamedTuple):
@@ -169,14 +172,18 @@ async def reviewable(
         tests.append(f"error_code is null and {score_of(job, evaluator)} is not null")
     else:
         tests.append(f"(id in (select unnest({conditions.bind(among)}::uuid[]))) is true")
-    packed = await connection.fetchval(
-        f"""
+    query = f"""
         select string_agg(int8send({_RANK.format("id")}) || uuid_send(id), '') from trials where {" and ".join(tests)}
-        """,
-        *(job.dataset_id, job.version, job.id, *conditions.parameters),
-    )
-    trials = np.frombuffer(packed or b"", np.dtype([("rank", ">i8"), ("id", "V16")]))
-    return trials[np.argsort(trials["rank"].astype(np.int64))]
+    """
+
+    async def find() -> NDArray[np.void]:
+        packed = await connection.fetchval(query, job.dataset_id, job.version, job.id, *conditions.parameters)
+        trials = np.frombuffer(packed or b"", np.dtype([("rank", ">i8"), ("id", "V16")]))
+        return trials[np.argsort(trials["rank"].astype(np.int64))]
+
+    if among is not None:
+        return await find()
+    return await recall(_reviewable, connection, job, (query, conditions.parameters), find)
 
 
 async def ranks_reviewed_by(connection: Connection, run_id: UUID, evaluator: str, caller: Caller) -> list[int]:

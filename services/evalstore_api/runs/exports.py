@@ -1,17 +1,18 @@
 """A run's results as a table, written by the code that exports examples."""
 
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from typing import Any
 
 from evalstore._internal import exact_json
 from evalstore.errors import Conflict
+from evalstore.evaluation.output import judge_reason_of
 from evalstore.formats import CsvWriter, JsonLinesWriter, Writer
 from evalstore.models.runs import ExportTrials, ListTrials
-from evalstore.models.trials import Trial
 from evalstore_api.core.database import Database
 from evalstore_api.runs import trials
 from evalstore_api.runs.queries import runs
 from evalstore_api.runs.queries import trials as queries
+from evalstore_api.runs.queries.trials import StoredTrial
 from evalstore_api.runs.state import RunState
 
 _BATCH_ROWS = 1000
@@ -66,7 +67,7 @@ async def write(database: Database, job: RunState, writer: Writer) -> AsyncGener
                 return b""
             stored, used = await queries.read(connection, job, keys)
         after = keys[used - 1].sequence_number, keys[used - 1].repeat
-        return writer.write([list(_cells(trials.describe(job, trial))) for trial in stored])
+        return writer.write([_cells(job, trial) for trial in stored])
 
     while not has_ended:
         yield await piece()
@@ -74,18 +75,27 @@ async def write(database: Database, job: RunState, writer: Writer) -> AsyncGener
         yield chunk
 
 
-def _cells(trial: Trial) -> Iterator[Any]:
-    yield from (trial.sequence_number, str(trial.example_id), trial.key, trial.prompt, trial.expected_response)
-    yield from (trial.status, trial.response, *trial.scores.values(), trial.judge_reason, trial.latency_ms)
-    yield from (trial.error.code, trial.error.message) if trial.error else (None, None)
-    yield "\n".join(f"{evaluator}: {error.message}" for evaluator, error in trial.score_errors.items()) or None
-    yield trial.response_truncated
-    for file in (trial.input_artifact, trial.expected_artifact):
-        yield from (file.filename, file.version) if file else (None, None)
-    yield from (trial.measured, trial.reasoning)
-    yield from (trial.usage.input_tokens, trial.usage.output_tokens) if trial.usage else (None, None)
-    yield from (trial.cut_off, trial.refused, trial.repeat, trial.cost, trial.score_reasons or None)
-    yield from (list(map(dict, trial.tool_calls)) or None, trial.tags or None, trial.split, trial.metadata or None)
+def _cells(job: RunState, trial: StoredTrial) -> list[Any]:
+    """Not by way of a Trial, most of whose cost is in fields that are no columns."""
+    result, example = trial.result, trials.as_given(job, trial.example, trial.result.repeat)
+    error, usage, files = result.error, result.usage, (trial.input_file, trial.expected_file)
+    score_errors = (f"{evaluator}: {each.message}" for evaluator, each in (result.score_errors or {}).items())
+    return [
+        *(example.sequence_number, str(result.example_id), example.key, example.prompt, example.expected_response),
+        *("failed" if error else "succeeded", result.response, *map(result.scores.get, job.evaluators)),
+        *(judge_reason_of(result, job.definitions), result.latency_ms),
+        *((error.code, error.message) if error else (None, None)),
+        *("\n".join(score_errors) or None, result.response_truncated),
+        *(cell for file in files for cell in ((file.filename, file.version) if file else (None, None))),
+        *(result.measured, result.reasoning, *((usage.input_tokens, usage.output_tokens) if usage else (None, None))),
+        *(result.cut_off, result.refused, result.repeat, trial.cost, result.score_reasons or None),
+        *(list(map(dict, result.tool_calls or ())) or None, _parsed(example.tags), example.split),
+        _parsed(example.metadata),
+    ]
+
+
+def _parsed(stored: str | None) -> Any:
+    return (stored and exact_json.loads(stored)) or None
 
 
 def _text(cell: object) -> str | None:

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalstore_api.core.database import Connection, Database
-from evalstore_api.datasets.queries.datasets import snapshot_of
 from evalstore_api.datasets.queries.recent import RecentAnswers
 from evalstore_api.runs.queries import pairs as queries
+from evalstore_api.runs.queries.trials import recall
 from evalstore_api.runs.state import RunState
 
 
@@ -42,11 +42,7 @@ async def read(connection: Connection, job: RunState) -> ScoreTable:
 async def of(database: Database, job: RunState) -> ScoreTable:
     """That of an ended run is kept for a few minutes. Call it with no connection in hand."""
     async with database.connection() as connection:
-        if not job.has_ended:
-            return await read(connection, job)
-        snapshot = await snapshot_of(connection, job.dataset_id, job.version)
-        # Its trials change only by a purge, or by a retry or a rescore, after which it ends again.
-        return await _recent.get(snapshot, (job.id, job.finished_at), partial(read, connection, job))
+        return await recall(_recent, connection, job, None, partial(read, connection, job))
 
 
 def _table_of(examples: NDArray[np.void]) -> ScoreTable:

@@ -99,9 +99,8 @@ def fitted_transcript(said: Sequence[tuple[str, str, Sequence[ToolCall]]]) -> li
 
 def trial_of(example: Row, result: TrialResult, evaluators: Sequence[Evaluator], **more: Any) -> Trial:
     """`more` has the fields that neither the example nor the result gives."""
-    task, outputs, reasons = task_of(example), outputs_of(result), result.score_reasons or {}
+    task, outputs = task_of(example), outputs_of(result)
     was_asked = result.measured or outputs
-    judged = (reasons[each.name] for each in evaluators if each.may_ask_judge and each.name in reasons)
     shown = {
         "sequence_number": example.sequence_number,
         "key": example.key,
@@ -114,11 +113,16 @@ def trial_of(example: Row, result: TrialResult, evaluators: Sequence[Evaluator],
         "status": "failed" if result.error else "succeeded",
         "transcript": result.transcript or (transcript_of(task, outputs) if was_asked else []),
         "scores": {each.name: result.scores.get(each.name) for each in evaluators},
-        "score_reasons": reasons,
+        "score_reasons": result.score_reasons or {},
         "score_errors": result.score_errors or {},
-        "judge_reason": next(judged, None),
+        "judge_reason": judge_reason_of(result, evaluators),
     }
     return Trial.model_validate(vars(result) | shown | more)
+
+
+def judge_reason_of(result: TrialResult, evaluators: Sequence[Evaluator]) -> str | None:
+    reasons = result.score_reasons or {}
+    return next((reasons[each.name] for each in evaluators if each.name in reasons and each.may_ask_judge), None)
 
 
 def as_messages(text: str, tool_calls: Sequence[ToolCall], turn: int) -> list[dict[str, Any]]:

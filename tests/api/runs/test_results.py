@@ -94,6 +94,25 @@ async def test_groups_count_an_example_once_and_follow_a_retry_and_a_purge(api):
     assert data(await api.get(f"/runs/{run['id']}"))["scores"]["first"]["distribution"] == [1, *[0] * 9, 1]
 
 
+async def test_a_sorted_list_and_the_trials_to_review_follow_a_retry_and_a_purge(api):
+    dataset = await api.dataset("Kept", "Retried", "Secret")
+    _, retried, secret = await api.examples(dataset)
+    run = await recorded(api, dataset, [scored(1), NO_CREDIT, scored(0.5)])
+    path = f"/runs/{run['id']}"
+
+    async def shown():
+        trials = await api.everything(f"{path}/trials", sort="score", evaluator="first", pageSize=2)
+        return [trial["prompt"] for trial in trials], data(await api.get(f"{path}/review"))["total"]
+
+    assert await shown() == (["Secret", "Kept", "Retried"], 2)
+    data(await api.post(f"{path}/retry"), 202)
+    data(await api.post(f"{path}/trials", json={"trials": [{"exampleId": retried["id"]} | scored(0)]}))
+    data(await api.post(f"{path}/finish?wait=true"))
+    assert await shown() == (["Retried", "Secret", "Kept"], 3)
+    data(await api.delete(f"/examples/{secret['id']}?purge=true"))
+    assert await shown() == (["Retried", "Kept"], 2)
+
+
 async def test_every_example_that_changed_is_listed_across_up_to_five_runs(api):
     dataset = await api.dataset(*sums(6))
     examples = await api.examples(dataset)

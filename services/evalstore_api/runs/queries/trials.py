@@ -1,6 +1,6 @@
 """The SQL of the trials that have ended."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -22,7 +22,7 @@ from evalstore_api.core.replies import PIECE_BYTES
 from evalstore_api.datasets.queries.conditions import Conditions
 from evalstore_api.datasets.queries.datasets import snapshot_of
 from evalstore_api.datasets.queries.matches import Matches
-from evalstore_api.datasets.queries.recent import RecentAnswers
+from evalstore_api.datasets.queries.recent import Answer, RecentAnswers
 from evalstore_api.datasets.queries.revisions import ARTIFACT_COLUMNS
 from evalstore_api.datasets.queries.selections import Reader
 from evalstore_api.runs.state import RunState
@@ -64,6 +64,9 @@ _READ = f"""
 """
 
 _selections = RecentAnswers[Matches](max_bytes=16_000_000, size_of=lambda matches: 8 * matches.total)
+_KEPT_TRIALS = 500
+"""So many of a sorted or filtered list are found at once, which takes no longer than finding its first page."""
+_first_trials = RecentAnswers[list[Record]](max_bytes=16_000_000, size_of=lambda rows: 250 * len(rows))
 
 
 class TrialKey(NamedTuple):
@@ -169,6 +172,21 @@ async def results_of(
     return {(result.example_id, result.repeat): result for result in (_result(job, row) for row in rows)}
 
 
+async def recall(
+    recent: RecentAnswers[Answer],
+    connection: Connection,
+    job: RunState,
+    question: object,
+    find: Callable[[], Awaitable[Answer]],
+) -> Answer:
+    """An answer that takes a read of all the run's trials. It is kept for a few minutes if the run has ended."""
+    if not job.has_ended:
+        return await find()
+    # Its trials change only by a purge, or by a retry or a rescore, after which it ends again.
+    snapshot = await snapshot_of(connection, job.dataset_id, job.version)
+    return await recent.get(snapshot, (job.id, job.finished_at, question), find)
+
+
 async def selected_numbers(database: Database, job: RunState, selection: Selection) -> Sequence[int] | None:
     """The examples that the selection matches in the run's version, or None for all. Hold no connection meanwhile."""
     if not selection.conditions():
@@ -207,10 +225,19 @@ async def find(
         from trials where run_id = $1 and ({number}, repeat) > ($2, $3::int) and {" and ".join(tests)}
         order by {order} {number}, repeat offset $4 limit $5
     """
-    rows = await connection.fetch(query, job.id, *after, skip, limit, *conditions.parameters)
-    keys = [TrialKey._make(row[:-1]) for row in rows]
-    if is_counted and skip and not rows:
-        rows = await connection.fetch(query, job.id, *after, 0, 1, *conditions.parameters)
+
+    async def fetch(skip: int, limit: int) -> list[Record]:
+        return await connection.fetch(query, job.id, *after, skip, limit, *conditions.parameters)
+
+    if (wanted.sort or is_counted) and job.has_ended and skip + limit <= _KEPT_TRIALS and not wanted.example_id:
+        question = (query, after, wanted.conditions(), [each for each in conditions.parameters if each is not numbers])
+        rows = await recall(_first_trials, connection, job, question, partial(fetch, 0, _KEPT_TRIALS))
+        page = rows[skip : skip + limit]
+    else:
+        rows = page = await fetch(skip, limit)
+        if is_counted and skip and not rows:
+            rows = await fetch(0, 1)
+    keys = [TrialKey._make(row[:-1]) for row in page]
     return keys, (rows[0]["count"] if rows else 0) if is_counted else None
 
 
