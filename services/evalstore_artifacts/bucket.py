@@ -30,7 +30,7 @@ from yarl import URL
 
 from evalstore.errors import ArtifactServiceUnavailable, Invalid
 from evalstore_artifacts.settings import ArtifactSettings
-from evalstore_runtime.messages.artifacts import PAGE, Grant
+from evalstore_runtime.messages.artifacts import DISK_FULL, PAGE, Grant
 from evalstore_runtime.observability.logs import OutageLog
 
 if TYPE_CHECKING:
@@ -298,7 +298,7 @@ class Bucket:
                 raise NoSuchObject from error
             if error.operation_name.startswith("AssumeRole"):
                 raise self._unavailable(f"the role could not be assumed: {code}") from error
-            raise self._refusal(code) from error
+            raise self._refusal("507" if DISK_FULL.search(str(error)) else code) from error
         except CredentialRetrievalError as error:
             raise self._unavailable("the role's credentials could not be fetched") from error
         except (BotoCoreError, aiohttp.ClientError, TimeoutError) as error:

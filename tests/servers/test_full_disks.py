@@ -10,6 +10,7 @@ import pytest
 from yarl import URL
 
 from evalstore_api.core import disks
+from evalstore_artifacts.bucket import Bucket
 from evalstore_local.garage import Garage
 from evalstore_local.install import installed_servers
 from evalstore_local.postgres import NOBODY
@@ -94,3 +95,21 @@ async def test_full_storage_refuses_a_file_and_keeps_the_one_before(servers, dis
             return (await stack.api.attach(example, os.urandom(2_000_000))).is_success
 
         await eventually(is_attached)
+
+
+@pytest.mark.parametrize("kind", [MinIO, Garage])
+async def test_storage_that_fills_between_an_upload_and_its_checked_copy_is_named(servers, disk, kind, monkeypatch):
+    write = Bucket.write
+
+    async def write_to_a_full_disk(*arguments):
+        fill(disk)
+        await write(*arguments)
+
+    arguments = [await installed_servers()] if kind is Garage else []
+    async with running(kind, *arguments, under=disk) as s3, stack_on(servers, s3) as stack:
+        example = await stack.api.add(await stack.api.dataset())
+        monkeypatch.setattr(Bucket, "write", write_to_a_full_disk)
+
+        assert "disk of S3 storage is full" in error(await stack.api.attach(example, os.urandom(2_000_000)), 503)
+        await assert_shown(stack, "s3", "S3 storage")
+        assert data(await stack.api.get(f"/examples/{example['id']}"))["inputArtifact"] is None

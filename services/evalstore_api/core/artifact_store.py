@@ -1,6 +1,5 @@
 """The API's side of the artifact store: it asks for grants, and moves the bytes itself."""
 
-import re
 from collections.abc import AsyncGenerator, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from http import HTTPStatus
@@ -16,6 +15,7 @@ from evalstore_api.core import disks
 from evalstore_runtime.amqp.broker import BrokerError
 from evalstore_runtime.amqp.rpc import Reply, Rpc, RpcClient
 from evalstore_runtime.messages.artifacts import (
+    DISK_FULL,
     PAGE,
     Admit,
     Destroy,
@@ -38,8 +38,6 @@ _LISTING_SECONDS = 60
 _PUT_SECONDS = 90
 _LEAST_BYTES_A_SECOND = 5_000_000
 _CHUNK_BYTES = 1024 * 1024
-# Garage has no status of its own for a full disk.
-_DISK_FULL = re.compile(rb"disk is full|No space left on device")
 
 
 def storage_seconds(size: int) -> int:
@@ -146,6 +144,11 @@ class ArtifactStore:
             return await self._rpc.call(request, timeout=seconds)
         except BrokerError as error:
             raise _unavailable(f"The artifact store cannot be reached: {error}") from error
+        except ArtifactServiceUnavailable as error:
+            # An upload may fit, and leave no room for its checked copy.
+            if error.message.startswith("S3 storage") and DISK_FULL.search(error.message):
+                raise ArtifactServiceUnavailable(disks.STORAGE.found_full()) from error
+            raise
 
 
 @contextmanager
@@ -160,7 +163,7 @@ def _transferring() -> Iterator[None]:
 async def _require_success(response: aiohttp.ClientResponse) -> None:
     if response.status == HTTPStatus.OK:
         return
-    if response.status == HTTPStatus.INSUFFICIENT_STORAGE or _DISK_FULL.search(await response.read()):
+    if response.status == HTTPStatus.INSUFFICIENT_STORAGE or DISK_FULL.search(await response.text(errors="replace")):
         raise ArtifactServiceUnavailable(disks.STORAGE.found_full())
     raise _unavailable(f"S3 storage answered {response.status}")
 

@@ -1,5 +1,6 @@
 """What the API asks of the artifact store. File bytes never cross the broker."""
 
+import re
 from typing import ClassVar, Self
 from uuid import UUID
 
@@ -11,6 +12,9 @@ from evalstore_runtime.amqp.rpc import Done, Reply, Rpc
 
 PAGE = 1000
 """As many keys as S3 lists, or deletes, in one request."""
+
+DISK_FULL = re.compile("disk is full|no space left on device", re.IGNORECASE)
+"""Found in a refusal by S3 storage or the artifact store. Garage has no status for it, and MinIO often answers 500."""
 
 
 class UploadMismatch(Invalid):
