@@ -23,9 +23,9 @@ pytestmark = pytest.mark.timeout(600)
 
 
 @asynccontextmanager
-async def started(folder, python=sys.executable):
+async def started(folder, python=sys.executable, **options):
     with patch.object(sys, "executable", str(python)):
-        up = Up(folder)
+        up = Up(folder, **options)
     with closing(up):
         await asyncio.to_thread(up.ready)
         async with Api(up.connection["url"], up.connection["token"]) as up.api:
