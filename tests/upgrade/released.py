@@ -8,15 +8,16 @@ from evalstore_local.install import cache_dir
 from evalstore_local.processes import EvalstoreProcess
 from tests.support.paths import ROOT
 
-COMMIT = "95b7e1a"
-_FOLDER = cache_dir() / f"release-{COMMIT}"
+COMMIT = "95b7e1ab08278788f6e7fec3af6ab8efd13af423"
+_FOLDER = cache_dir() / f"release-{COMMIT[:7]}"
 
 
 def released_python():
     if not (_FOLDER / ".installed").exists():
         _FOLDER.mkdir(parents=True, exist_ok=True)
-        source = subprocess.check_output(["git", "-C", ROOT, "archive", COMMIT])
-        subprocess.run(["tar", "-x", "-C", _FOLDER], input=source, check=True)
+        source = subprocess.run(["git", "-C", ROOT, "archive", COMMIT], capture_output=True)
+        assert source.returncode == 0, f"The last release is not in this clone. Run `git fetch origin {COMMIT}`."
+        subprocess.run(["tar", "-x", "-C", _FOLDER], input=source.stdout, check=True)
         options = ["--quiet", "--locked", "--no-dev", "--no-editable", "--compile-bytecode", "--python", sys.executable]
         environment = os.environ | {"UV_PROJECT_ENVIRONMENT": ".venv", "VIRTUAL_ENV": ""}
         subprocess.run([ROOT / ".tools/bin/uv", "sync", *options], cwd=_FOLDER, env=environment, check=True)
