@@ -48,7 +48,8 @@ class _S3Server(Child):
                     existing = {bucket["Name"] for bucket in (await s3.list_buckets()).get("Buckets", ())}
                     for bucket in {DATA_BUCKET, MESH_BUCKET} - existing:
                         await s3.create_bucket(Bucket=bucket)
-                    await s3.put_object(Bucket=DATA_BUCKET, Key="ready", Body=b"ready")
+                    # SeaweedFS takes a few bytes at once, but has no volume for more in its first 20 s.
+                    await s3.put_object(Bucket=DATA_BUCKET, Key="ready", Body=bytes(10_000))
                     await s3.delete_object(Bucket=DATA_BUCKET, Key="ready")
                 return True
         return False

@@ -138,9 +138,9 @@ async def private_servers(folder, **options):
             kind = {"minio": MinIO, "seaweedfs": SeaweedFS}[name]
             servers = replace(servers, s3=await others.enter_async_context(running(kind)))
         if mode := os.environ.get("EVALSTORE_TEST_POOLING"):
-            servers = replace(
-                servers, pooler=await others.enter_async_context(running(PgBouncer, usual.postgres, mode))
-            )
+            # Each stack has a database, and so a pool, whose idle sessions would in time use up PostgreSQL's 100.
+            pooler = running(PgBouncer, usual.postgres, mode, max_user_connections=80)
+            servers = replace(servers, pooler=await others.enter_async_context(pooler))
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("EVAL_", "AWS_"))}
         credentials = {name: value for name, value in servers.environment.items() if name.startswith("AWS_")}
         with patch.dict(os.environ, inherited | credentials | {"AWS_EC2_METADATA_DISABLED": "true"}, clear=True):

@@ -202,7 +202,9 @@ async def test_doctor_names_each_thing_that_is_down(custom_stack):
         async with database_closed(stack):
             nowhere = f"http://127.0.0.1:{free_port()}"
             printed, no_api = await asyncio.gather(doctor(stack, code=7), doctor(stack, code=7, url=nowhere))
-        assert re.search(r"^down +database +PostgreSQL cannot be reached", printed, re.MULTILINE)
+        # A pooler drops the clients that had a session, and keeps others waiting while it tries the database again.
+        cause = "PostgreSQL cannot be reached" + ("|(PostgreSQL|It) did not answer" if stack.servers.pooler else "")
+        assert re.search(rf"^down +database +({cause})", printed, re.MULTILINE)
         assert re.search(r"^ok +data bucket\n(.*\n)*skipped +files .* without the database\.", printed, re.MULTILINE)
         assert re.match(r"down +api +Cannot connect", no_api)
         assert no_api.count("without the api.") == 2
