@@ -94,7 +94,8 @@ async def print_migrations(log, database):
     # All are applied in one transaction, and so have the time at which it began.
     began = await database.fetchval("select max(applied_at) from migrations")
     for entry in map(json.loads, log.read_text().splitlines()):
-        if entry["message"] == "migrated" and (ended := datetime.fromisoformat(entry["time"])) > began:
+        if entry["message"] == "migrated":
+            ended = datetime.fromisoformat(entry["time"])
             print(f"{(ended - began).total_seconds():8.1f} s  {entry['migration']}")
             began = ended
 
