@@ -59,9 +59,9 @@ api:
   settings: {}
   resources:
     requests: {cpu: 500m, memory: 512Mi, ephemeral-storage: 10Gi}
-    # Two imports and two checks at a time may each take EVAL_IMPORT_MEMORY_BYTES.
-    limits: {memory: 9Gi}
-  # For uploads (EVAL_MAX_SPOOLED_BYTES), what they unpack to, and exports. A pod that writes more is evicted.
+    # Room for two imports that each take EVAL_IMPORT_MEMORY_BYTES, beside two checks of a million examples.
+    limits: {memory: 5Gi}
+  # For uploads (EVAL_MAX_SPOOLED_BYTES), what they unpack to, exports and search indexes. A pod that writes more is evicted.
   tmpSize: 10Gi
   autoscaling: {enabled: false, minReplicas: 2, maxReplicas: 4, cpuPercent: 70, metrics: []}
   disruptionBudget: {enabled: true, maxUnavailable: 1}
@@ -82,8 +82,8 @@ artifacts:
   port: 3001
   settings: {}
   resources:
-    requests: {cpu: 100m, memory: 192Mi}
-    limits: {memory: 1Gi}
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 256Mi}
   tmpSize: 64Mi
   autoscaling: {enabled: false, minReplicas: 2, maxReplicas: 4, cpuPercent: 70, metrics: []}
   disruptionBudget: {enabled: true, maxUnavailable: 1}
@@ -104,8 +104,8 @@ worker:
   settings: {}
   resources:
     requests: {cpu: 250m, memory: 256Mi}
-    # Each trial in hand holds its files in memory, and two processes that score long responses may take 2 GB each.
-    limits: {memory: 8Gi}
+    # Room for 128 trials that each send a file of EVAL_EXAMPLE_ARTIFACT_MAX_BYTES. Without files, 512 trials take 80 MiB.
+    limits: {memory: 6Gi}
   tmpSize: 64Mi
   # With a queuePercent, KEDA scales workers in place of CPU, to keep them that full of trials or batches.
   autoscaling: {enabled: false, minReplicas: 2, maxReplicas: 8, cpuPercent: 70, metrics: [], queuePercent: 0}
