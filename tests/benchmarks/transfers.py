@@ -96,3 +96,6 @@ async def measure(bench):
         slowest = await latency_during(bench, bench.import_(await bench.dataset(), bench.file("csv")))
         report("Other requests during an import, 99th percentile", slowest * 1000, "ms")
     report("Peak memory of the API and its children", peak[0], "MB")
+    with bench.peak_memory() as peak:
+        await asyncio.gather(*(bench.drain(f"{dataset}/examples/stream") for _ in range(16)))
+    report("  under 16 loads at once", peak[0], "MB")
