@@ -20,6 +20,18 @@ def in_bytes(quantity):
     return int(number) * {"Mi": 2**20, "Gi": 2**30}[unit]
 
 
+async def check_confinement(execute):
+    """`await execute(*command)` gives the output of a command in the container."""
+    lines = (await execute("cat", "/proc/1/status")).splitlines()
+    status = {name: value.split() for name, _, value in (line.partition(":") for line in lines)}
+    assert status["Uid"] == status["Gid"] == ["10001"] * 4
+    assert int(status["CapBnd"][0], 16) == 0
+    assert (status["NoNewPrivs"], status["Seccomp"]) == (["1"], ["2"])
+
+    writable = await execute("sh", "-c", "find / /tmp -xdev -type d -writable 2>/dev/null; true")
+    assert {path for path in writable.split() if not path.startswith("/tmp/")} == {"/tmp"}
+
+
 class Pod:
     """It shares the host's network, so that it can reach the servers on loopback, and so has a port of its own."""
 

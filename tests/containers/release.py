@@ -16,26 +16,25 @@ from tests.deploy.programs import new_database
 from tests.support.api_client import eventually
 
 AGENT_KEY = {"key_variable": "EVAL_AGENT_KEY_SHOP", "key": "the shop's key"}
+VALUES = {"image": IMAGE, "listenAddress": "127.0.0.1", "secrets": {"agentKeys": {"name": "evalstore-agent-keys"}}}
+
+
+def secrets_for(servers, database_url):
+    return {
+        "evalstore-database": {"url": database_url},
+        "evalstore-admin": {"token": secrets.token_hex()},
+        "evalstore-amqp": {"url": servers.rabbitmq.url()},
+        "evalstore-queues": {"url": servers.rabbitmq.management_url},
+        "evalstore-s3": {"accessKeyId": servers.s3.key.id, "secretAccessKey": servers.s3.key.secret},
+        "evalstore-agent-keys": {"SHOP": AGENT_KEY["key"]},
+    }
 
 
 class Release:
     def __init__(self, servers, database_url, traefik, folder, values):
-        self.token, self.traefik, self.pods = secrets.token_hex(), traefik, []
-        own = {
-            "image": IMAGE,
-            "listenAddress": "127.0.0.1",
-            "s3": {"endpointUrl": servers.s3.url},
-            "secrets": {"agentKeys": {"name": "evalstore-agent-keys"}},
-        }
-        self.chart = render(merged(REQUIRED, own | ingress.VALUES), **values)
-        self.secrets = {
-            "evalstore-database": {"url": database_url},
-            "evalstore-admin": {"token": self.token},
-            "evalstore-amqp": {"url": servers.rabbitmq.url()},
-            "evalstore-queues": {"url": servers.rabbitmq.management_url},
-            "evalstore-s3": {"accessKeyId": servers.s3.key.id, "secretAccessKey": servers.s3.key.secret},
-            "evalstore-agent-keys": {"SHOP": AGENT_KEY["key"]},
-        }
+        own = VALUES | ingress.VALUES | {"s3": {"endpointUrl": servers.s3.url}}
+        self.chart, self.secrets = render(merged(REQUIRED, own), **values), secrets_for(servers, database_url)
+        self.token, self.traefik, self.pods = self.secrets["evalstore-admin"]["token"], traefik, []
         self._folder, self._ports = folder, Ports(folder / "ports.json")
 
     def pods_of(self, component):

@@ -4,10 +4,12 @@ import asyncio
 import itertools
 import json
 import re
+from functools import partial
 
 import pytest
 
 from tests.containers.podman import DOCKERFILE, IMAGE_NAME, inspect, podman
+from tests.containers.pods import check_confinement
 from tests.containers.release import AGENT_KEY, until_routed
 from tests.deploy.kubernetes import needs_crds
 from tests.deploy.programs import evaluate_with_a_file
@@ -54,14 +56,7 @@ async def test_the_image_keeps_every_library_that_evalstore_loads(image):
 
 async def test_a_process_is_not_root_has_no_capability_and_can_write_only_to_tmp(release):
     for pod in release.pods:
-        lines = (await podman("exec", pod.name, "cat", "/proc/1/status")).splitlines()
-        status = {name: value.split() for name, _, value in (line.partition(":") for line in lines)}
-        assert status["Uid"] == status["Gid"] == ["10001"] * 4
-        assert int(status["CapBnd"][0], 16) == 0
-        assert (status["NoNewPrivs"], status["Seccomp"]) == (["1"], ["2"])
-
-        writable = await podman("exec", pod.name, "sh", "-c", "find / /tmp -xdev -type d -writable 2>/dev/null; true")
-        assert {path for path in writable.split() if not path.startswith("/tmp/")} == {"/tmp"}
+        await check_confinement(partial(podman, "exec", pod.name))
 
 
 async def test_the_main_job(release):
