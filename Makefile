@@ -3,8 +3,8 @@ BIN := .venv/bin
 SYNC := $(UV) sync --quiet --locked --compile-bytecode --python .tools/bin/python
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 # These have targets of their own.
-APART := --ignore tests/faults --ignore tests/deploy --ignore tests/interop \
-	--ignore tests/containers --ignore tests/upgrade --ignore tests/servers
+BROWSER_TESTS := tests/api/transports/browser
+APART := $(addprefix --ignore=,$(BROWSER_TESTS) $(addprefix tests/,stress faults servers upgrade containers deploy interop))
 SAM_VERSION := 1.28.8
 SAM := .interop/$(SAM_VERSION)
 
@@ -15,7 +15,7 @@ DATABASE_TESTS := $(addprefix tests/api/,core/test_idempotency.py datasets/test_
 	datasets/test_editing_together.py datasets/test_paging.py history/test_history.py imports/test_imports.py \
 	exports/test_exports.py runs/test_runs.py)
 
-.PHONY: run quick test test-faults test-servers test-upgrade test-deploy containers failover interop
+.PHONY: run quick test test-browser test-stress test-faults test-servers test-upgrade test-deploy containers failover interop
 .PHONY: check reference docs benchmark peers lock bytecode
 
 run: .venv/.runtime  ## Start evalstore and its servers. Pass options as ARGS="--port 3100".
@@ -28,6 +28,12 @@ quick: bytecode  ## Lint, and run the main job and the tests that need no server
 # These tests often wait for a server, so a third worker keeps two cores busy.
 test: bytecode  ## Run the tests against real servers.
 	$(PYTEST) --numprocesses 3 $(APART) $(ARGS)
+
+test-browser: bytecode  ## Use the web app in Chromium.
+	$(PYTEST) $(BROWSER_TESTS) $(ARGS)
+
+test-stress: bytecode  ## Send the API bad requests, slow clients and too much at once, and take its servers away.
+	$(PYTEST) tests/stress $(ARGS)
 
 test-faults: bytecode  ## Kill, pause and cut off processes and servers under load.
 	$(PYTEST) tests/faults $(ARGS)
@@ -67,7 +73,7 @@ docs: .docs/venv/.installed  ## Build the manual in .docs/site. A broken link or
 benchmark: .venv/.development  ## Time a private stack.
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
-peers: .venv/.development  ## Install Phoenix and MLflow, and time them beside evalstore.
+peers: .venv/.development  ## Install other tools, and time them beside evalstore.
 	$(BIN)/python -m tests.benchmarks.peers $(ARGS)
 
 lock: $(UV)  ## Bring uv.lock in line with pyproject.toml.
