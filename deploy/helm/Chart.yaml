@@ -8,4 +8,4 @@ appVersion: 0.2.0
 kubeVersion: ">=1.30.0-0"
 annotations:
   # The number of the newest migration. Pods are replaced one by one only while this stays the same.
-  evalstore/migration: "0023"
+  evalstore/migration: "0022"
