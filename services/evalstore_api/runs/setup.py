@@ -53,7 +53,7 @@ async def new_run(call: Call, connection: Connection, request: StartRun) -> RunS
         total=examples * request.repeats,
         names_baseline=request.baseline is not None,
     )
-    job.dispatch.is_sparse = examples * examples < request.concurrency * snapshot.example_count
+    job.dispatch.is_sparse = bool(selection) and examples * examples < request.concurrency * snapshot.example_count
     await _set_model(job, target.model if target else request.model)
     evaluators = request.evaluators or await _default_evaluators(connection, snapshot, request)
     await add_evaluators(connection, job, evaluators, request)

@@ -65,7 +65,7 @@ class Dispatch:
     slots: int = 0
     last_slot: int = 0
     is_sparse: bool = False
-    """True if so few examples match that the filter index finds them sooner than a walk through the dataset."""
+    """True if so few examples match that a list of their numbers serves better than a walk through the dataset."""
     asked: int = 0
     """How many trials have ended in which the agent was asked."""
     setup_faults: int = 0

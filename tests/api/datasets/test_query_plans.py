@@ -14,6 +14,7 @@ from evalstore_api.datasets.queries.datasets import snapshot_of
 from evalstore_api.datasets.queries.selections import Reader
 from evalstore_api.history import queries
 from evalstore_api.imports.queries import pairs, staging
+from evalstore_api.runs.queries import runs, selections
 from tests.support.api_client import data, eventually, jsonl
 
 EXAMPLES = 10_000
@@ -148,3 +149,32 @@ async def test_a_filter_of_the_latest_version_reads_none_of_its_history(stack, a
             matches = await reader.matches(SimpleNamespace(connection=lambda: nullcontext(tx)))
             assert list(matches.numbers) == list(range(2, 101, 10))
             assert 0 < await tx.fetchval(fetched) - before <= most
+
+
+async def test_a_run_of_a_rare_filter_reads_only_its_next_examples(stack, api):
+    dataset = await api.dataset()
+    data(await api.import_(dataset, jsonl(*({"prompt": f"{n}?", "metadata": {"g": n % 50}} for n in range(5000)))))
+    body = {"datasetId": dataset["id"], "targetAgent": "Mine", "external": True, "filter": {"g": 7}, "repeats": 2}
+    run = data(await api.post("/runs", json=body | {"evaluators": [{"name": "mine", "kind": "function"}]}), 202)
+    settings = ApiSettings(
+        **{name: value for name, value in stack.settings.items() if name in ApiSettings.model_fields}
+    )
+
+    async with open_database(settings) as database, database.transaction(dry_run=True) as tx:
+        job = await runs.get(tx, UUID(run["id"]))
+
+        async def three_after(*trial):
+            due = await selections.due(tx, job, selections.Wanted(trial, places=(), unmeasured=True), 3)
+            return [(each.sequence_number, each.repeat) for each in due]
+
+        assert await three_after(0, 0) == [(8, 1), (8, 2), (58, 1)]
+        before = await tx.fetchval(ROWS_READ)
+        assert await three_after(58, 1) == [(58, 2), (108, 1), (108, 2)]
+        assert await tx.fetchval(ROWS_READ) - before < 20
+        assert await three_after(4958, 1) == [(4958, 2)]
+        assert await three_after(4959, 0) == []
+        assert await selections.count_due(tx, job, selections.Wanted((0, 0), places=(), unmeasured=True)) == 200
+
+    data(await api.post(f"/runs/{run['id']}/finish", json={}))
+    unreported = data(await api.get(f"/runs/{run['id']}/trials", params={"pageSize": 1000}))
+    assert [trial["sequenceNumber"] for trial in unreported] == sorted(2 * [*range(8, 5000, 50)])

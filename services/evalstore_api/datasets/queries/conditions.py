@@ -156,3 +156,11 @@ def matching_rows(conditions: Conditions) -> str:
     if conditions.use_filter_index:
         return f"{_FILTERED} where $2::int >= 0 and {conditions.sql}"
     return f"example_revisions where $2::int >= 0 and {IN_ORDER} and {conditions.sql}"
+
+
+def numbered_rows(numbers: str) -> str:
+    """What follows `from`, before an alias, to give the examples with these numbers. Their order is `place`."""
+    # One look-up for each number. Given `= any(...)`, PostgreSQL 15 reads the whole dataset.
+    return f"""
+        unnest({numbers}::bigint[]) with ordinality as wanted (number, place),
+        lateral (select * from example_revisions where {IN_ORDER} and sequence_number = number limit 1)"""

@@ -9,7 +9,7 @@ from evalstore.errors import Conflict
 from evalstore.models.selection import Selection
 from evalstore_api.core.database import Connection, Database
 from evalstore_api.core.replies import PIECE_BYTES
-from evalstore_api.datasets.queries.conditions import IN_ORDER, Conditions
+from evalstore_api.datasets.queries.conditions import IN_ORDER, Conditions, numbered_rows
 from evalstore_api.datasets.queries.datasets import Snapshot
 from evalstore_api.datasets.queries.matches import NO_END, Finder, Matches, sorted_numbers
 from evalstore_api.datasets.queries.revisions import revision_columns
@@ -26,14 +26,7 @@ _ROWS = f"""
     ) batch where bytes_so_far - bytes < $5
 """
 
-# One look-up for each number. Given `= any($3)`, PostgreSQL 15 reads the whole dataset.
-_NUMBERED_ROWS = _ROWS.format(
-    source=f"""
-        unnest($3::bigint[]) with ordinality as wanted (number, place),
-        lateral (select * from example_revisions where {IN_ORDER} and sequence_number = number limit 1) r
-    """,
-    order="place",
-)
+_NUMBERED_ROWS = _ROWS.format(source=f"{numbered_rows('$3')} r", order="place")
 
 
 class Reader:

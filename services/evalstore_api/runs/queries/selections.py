@@ -1,6 +1,8 @@
 """The SQL that finds what a run is to do: the examples of its selection, and the trials that it still lacks."""
 
+from bisect import bisect_left
 from collections.abc import Collection
+from functools import partial
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -10,7 +12,9 @@ from evalstore._internal.rows import Row
 from evalstore.models.generations import JobError
 from evalstore.models.selection import Selection
 from evalstore_api.core.database import Connection
-from evalstore_api.datasets.queries.conditions import Conditions, matching_rows
+from evalstore_api.datasets.queries.conditions import Conditions, matching_rows, numbered_rows
+from evalstore_api.datasets.queries.datasets import snapshot_of
+from evalstore_api.datasets.queries.recent import RecentAnswers
 from evalstore_api.datasets.queries.revisions import rows_affected
 from evalstore_api.runs.state import DueTrial, RunState
 
@@ -27,9 +31,9 @@ _CALLS_FOR = {
 # it lacks a score at one of the places $7, and any other if $8. The examples are in $9 shards, of which $10 is wanted.
 _DUE = """
     from (
-        select example_id, sequence_number, valid_from, revision_bytes(example_revisions) as bytes
+        select example_id, sequence_number, valid_from, revision_bytes(example_revisions) as bytes, {order} as position
         from {rows} and sequence_number >= $5 and sequence_number % $9 = $10
-        order by sequence_number
+        order by position
     ) example,
     lateral (
         select wanted::smallint as repeat, measured, scores, skipped,
@@ -103,11 +107,11 @@ async def first_rows(
 
 
 async def due(connection: Connection, job: RunState, wanted: Wanted, limit: int) -> list[DueTrial]:
-    source, parameters = _due(job, wanted)
+    source, parameters = await _due(connection, job, wanted)
     rows = await connection.fetch(
         f"""
         select example_id, repeat, sequence_number, valid_from, bytes + answer_bytes, measured is true {source}
-        order by sequence_number, repeat limit ${len(parameters) + 1}
+        order by position, repeat limit ${len(parameters) + 1}
         """,
         *parameters,
         limit,
@@ -116,14 +120,14 @@ async def due(connection: Connection, job: RunState, wanted: Wanted, limit: int)
 
 
 async def count_due(connection: Connection, job: RunState, wanted: Wanted) -> int:
-    source, parameters = _due(job, wanted)
+    source, parameters = await _due(connection, job, wanted)
     count: int = await connection.fetchval(f"select count(*) {source}", *parameters)
     return count
 
 
 async def insert_unreported(tx: Connection, job: RunState, error: JobError) -> int:
     """Store each trial that is missing as one that measured nothing. Returns how many there were."""
-    source, parameters = _due(job, Wanted((0, 0), places=(), unmeasured=True))
+    source, parameters = await _due(tx, job, Wanted((0, 0), places=(), unmeasured=True))
     code, message = (f"${len(parameters) + n}" for n in (1, 2))
     status = await tx.execute(
         f"""
@@ -154,8 +158,22 @@ async def revisions_selected(connection: Connection, job: RunState, ids: Collect
     return {row[0]: row for row in rows}
 
 
-def _due(job: RunState, wanted: Wanted) -> tuple[str, list[Any]]:
+async def _due(connection: Connection, job: RunState, wanted: Wanted) -> tuple[str, list[Any]]:
+    parameters = [job.dataset_id, job.version, job.id, job.repeats, *wanted.after, *wanted[1:]]
+    if job.dispatch.is_sparse:
+        numbers = await _numbers_selected(connection, job)
+        rows = f"{numbered_rows('$11')} example_revisions where true"
+        return _DUE.format(rows=rows, order="place"), [*parameters, numbers[bisect_left(numbers, wanted.after[0]) :]]
     conditions = Conditions(job.dataset_id, Selection(**job.selection), taken=10)
-    conditions.use_filter_index &= job.dispatch.is_sparse
-    parameters = [job.dataset_id, job.version, job.id, job.repeats, *wanted.after, *wanted[1:], *conditions.parameters]
-    return _DUE.format(rows=matching_rows(conditions)), parameters
+    conditions.use_filter_index = False  # It would read every match to find the next few.
+    return _DUE.format(rows=matching_rows(conditions), order="sequence_number"), [*parameters, *conditions.parameters]
+
+
+_selected = RecentAnswers[list[int]](max_bytes=16_000_000, size_of=lambda numbers: 40 * len(numbers))
+
+
+async def _numbers_selected(connection: Connection, job: RunState) -> list[int]:
+    conditions = Conditions(job.dataset_id, Selection(**job.selection), taken=2)
+    query = f"select array(select sequence_number from {matching_rows(conditions)} order by 1)"
+    find = partial(connection.fetchval, query, job.dataset_id, job.version, *conditions.parameters)
+    return await _selected.get(await snapshot_of(connection, job.dataset_id, job.version), job.selection, find)
