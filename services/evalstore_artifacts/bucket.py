@@ -96,6 +96,8 @@ class Bucket:
         self._settings = f"{setting}, EVAL_S3_ENDPOINT_URL and AWS credentials"
         self._outages = OutageLog(purpose, settings=self._settings)
         self._is_proven = self._has_tried_writing = False
+        self._proving = asyncio.Lock()
+        """The start and a probe may both try the bucket. At once, they could leave a version of the probe's object."""
         self._keeps_versions = False
         """Learnt from the first deletion, since asking would need a right that other buckets can do without."""
 
@@ -112,10 +114,11 @@ class Bucket:
         try:
             with self._as_our_errors():
                 reply = await self._client.head_bucket(Bucket=self._name)
-            if not self._is_proven:
-                await self._try_presigned_url(reply["ResponseMetadata"]["HTTPHeaders"].get("x-amz-bucket-region"))
-                await self._try_destroying()
-                self._is_proven = True
+            async with self._proving:
+                if not self._is_proven:
+                    await self._try_presigned_url(reply["ResponseMetadata"]["HTTPHeaders"].get("x-amz-bucket-region"))
+                    await self._try_destroying()
+                    self._is_proven = True
         except ArtifactServiceUnavailable as error:
             raise ArtifactServiceUnavailable(
                 error.message.replace("Try again shortly.", f"Check the artifact store's {self._settings}.")

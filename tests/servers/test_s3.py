@@ -1,5 +1,6 @@
 """Buckets that are set up otherwise than that of `evalstore up`."""
 
+import asyncio
 import copy
 import json
 from datetime import UTC, datetime, timedelta
@@ -10,6 +11,7 @@ import pytest
 from aiohttp import web
 from yarl import URL
 
+from evalstore_artifacts.bucket import Bucket
 from tests.servers.programs import MinIO, SeaweedFS, running
 from tests.servers.steps import artifact_store, attach_download_and_remove, serving, stack_on, until_problem
 from tests.support.api_client import data, error, eventually, unique
@@ -97,6 +99,17 @@ async def test_a_destroyed_file_leaves_no_version_behind(servers, storages, name
         await attach_download_and_remove(stack)
         assert (await stack.api.delete(f"/datasets/{dataset['id']}")).status_code == 204
         await until_no_version_is_left(server, bucket)
+
+
+async def test_checks_that_start_together_write_one_probe_and_leave_nothing(seaweedfs):
+    name, writes = await new_bucket(seaweedfs, "Enabled"), []
+    async with seaweedfs.client() as s3:
+        s3.meta.events.register("before-call.s3.PutObject", lambda **_: writes.append(name))
+        bucket = Bucket(s3, name, purpose="data bucket", setting="EVAL_DATA_BUCKET_NAME")
+        await asyncio.gather(*(bucket.until_usable() for _ in range(4)))
+
+    assert len(writes) == 1
+    await until_no_version_is_left(seaweedfs, name)
 
 
 async def test_a_bucket_that_retains_objects_stops_readiness(servers, minio, tmp_path):
