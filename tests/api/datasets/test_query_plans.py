@@ -26,6 +26,11 @@ ROWS_READ = """
 BLOCKS_READ = ROWS_READ.replace("tuples_returned", "blocks_fetched")
 
 
+def database_of(stack):
+    settings = {name: value for name, value in stack.settings.items() if name in ApiSettings.model_fields}
+    return open_database(ApiSettings(**settings))
+
+
 async def fill(api, count):
     """Version 1 has the examples, and version 2 edits one of them."""
     dataset = await api.dataset()
@@ -85,9 +90,6 @@ def hot_queries(tx, dataset_id, example_id):
 @pytest.mark.parametrize("statistics", ["none", "of a tiny table", "taken during an import", "fresh"])
 async def test_hot_queries_do_not_read_the_whole_dataset(custom_stack, statistics):
     async with custom_stack(processes=["api"]) as stack:
-        settings = ApiSettings(
-            **{name: value for name, value in stack.settings.items() if name in ApiSettings.model_fields}
-        )
         await stack.sql("alter table example_revisions set (autovacuum_enabled = false)")
         tiny = await fill(stack.api, 3)
         if statistics == "of a tiny table":
@@ -98,7 +100,7 @@ async def test_hot_queries_do_not_read_the_whole_dataset(custom_stack, statistic
             data(await stack.api.import_(await stack.api.dataset(), rows, dryRun=True))
             await stack.sql("analyze example_revisions")
 
-        async with open_database(settings) as database:
+        async with database_of(stack) as database:
             # The pool has this one connection, which plans each query now and keeps the plan.
             async with database.transaction(dry_run=True) as tx:
                 for query in hot_queries(tx, *tiny).values():
@@ -137,12 +139,9 @@ async def test_a_filter_of_the_latest_version_reads_none_of_its_history(stack, a
     for night in range(10):
         rows = ({"key": str(n), "prompt": "?", "metadata": {"g": n % 10, "night": night}} for n in range(100))
         data(await api.import_(dataset, jsonl(*rows), mode="replace"))
-    settings = ApiSettings(
-        **{name: value for name, value in stack.settings.items() if name in ApiSettings.model_fields}
-    )
     fetched = "select pg_stat_get_xact_tuples_fetched('example_revisions'::regclass)"
 
-    async with open_database(settings) as database, database.transaction(dry_run=True) as tx:
+    async with database_of(stack) as database, database.transaction(dry_run=True) as tx:
         for version, most in ((10, 10), (3, 100)):
             reader = Reader(await snapshot_of(tx, UUID(dataset["id"]), version), Selection(filter={"g": 1}))
             before = await tx.fetchval(fetched)
@@ -156,11 +155,8 @@ async def test_a_run_of_a_rare_filter_reads_only_its_next_examples(stack, api):
     data(await api.import_(dataset, jsonl(*({"prompt": f"{n}?", "metadata": {"g": n % 50}} for n in range(5000)))))
     body = {"datasetId": dataset["id"], "targetAgent": "Mine", "external": True, "filter": {"g": 7}, "repeats": 2}
     run = data(await api.post("/runs", json=body | {"evaluators": [{"name": "mine", "kind": "function"}]}), 202)
-    settings = ApiSettings(
-        **{name: value for name, value in stack.settings.items() if name in ApiSettings.model_fields}
-    )
 
-    async with open_database(settings) as database, database.transaction(dry_run=True) as tx:
+    async with database_of(stack) as database, database.transaction(dry_run=True) as tx:
         job = await runs.get(tx, UUID(run["id"]))
 
         async def three_after(*trial):

@@ -154,7 +154,7 @@ _SORTED_AT_LEAST = 1000
 
 
 async def sorted_numbers(
-    database: Database, snapshot: Snapshot, selection: Selection, sort: str, first: int | None
+    connection: Connection, snapshot: Snapshot, selection: Selection, sort: str, first: int | None
 ) -> Sequence[int]:
     """No index has these orders, since each would slow every import. So an order is found once, and then kept.
 
@@ -174,8 +174,7 @@ async def sorted_numbers(
     parameters = (snapshot.dataset_id, snapshot.version, depth, *conditions.parameters)
 
     async def find() -> Sequence[int]:
-        async with database.connection() as connection:
-            return _unpacked(await connection.fetchval(query, *parameters))
+        return _unpacked(await connection.fetchval(query, *parameters))
 
     return (await _orders.get(snapshot, (query, parameters), find))[:first]
 

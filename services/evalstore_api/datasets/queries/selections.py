@@ -69,7 +69,8 @@ class Reader:
     async def listed(self, database: Database, sort: str | None, first: int | None) -> Matches:
         """As `matches`, in another order or only the first ones. Only `page` follows such an order."""
         if sort:
-            numbers = await sorted_numbers(database, self.snapshot, self._selection, sort, first)
+            async with database.connection() as connection:
+                numbers = await sorted_numbers(connection, self.snapshot, self._selection, sort, first)
         elif self._conditions.are_none:
             return Matches(min(self.snapshot.example_count, first or NO_END), None)
         elif first:

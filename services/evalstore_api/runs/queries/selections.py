@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Collection
-from functools import partial
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -14,7 +13,7 @@ from evalstore.models.selection import Selection
 from evalstore_api.core.database import Connection
 from evalstore_api.datasets.queries.conditions import Conditions, matching_rows, numbered_rows
 from evalstore_api.datasets.queries.datasets import snapshot_of
-from evalstore_api.datasets.queries.recent import RecentAnswers
+from evalstore_api.datasets.queries.matches import sorted_numbers
 from evalstore_api.datasets.queries.revisions import rows_affected
 from evalstore_api.runs.state import DueTrial, RunState
 
@@ -160,20 +159,12 @@ async def revisions_selected(connection: Connection, job: RunState, ids: Collect
 
 async def _due(connection: Connection, job: RunState, wanted: Wanted) -> tuple[str, list[Any]]:
     parameters = [job.dataset_id, job.version, job.id, job.repeats, *wanted.after, *wanted[1:]]
+    selection = Selection(**job.selection)
     if job.dispatch.is_sparse:
-        numbers = await _numbers_selected(connection, job)
+        snapshot = await snapshot_of(connection, job.dataset_id, job.version)
+        numbers = await sorted_numbers(connection, snapshot, selection, "sequenceNumber", first=None)
         rows = f"{numbered_rows('$11')} example_revisions where true"
         return _DUE.format(rows=rows, order="place"), [*parameters, numbers[bisect_left(numbers, wanted.after[0]) :]]
-    conditions = Conditions(job.dataset_id, Selection(**job.selection), taken=10)
+    conditions = Conditions(job.dataset_id, selection, taken=10)
     conditions.use_filter_index = False  # It would read every match to find the next few.
     return _DUE.format(rows=matching_rows(conditions), order="sequence_number"), [*parameters, *conditions.parameters]
-
-
-_selected = RecentAnswers[list[int]](max_bytes=16_000_000, size_of=lambda numbers: 40 * len(numbers))
-
-
-async def _numbers_selected(connection: Connection, job: RunState) -> list[int]:
-    conditions = Conditions(job.dataset_id, Selection(**job.selection), taken=2)
-    query = f"select array(select sequence_number from {matching_rows(conditions)} order by 1)"
-    find = partial(connection.fetchval, query, job.dataset_id, job.version, *conditions.parameters)
-    return await _selected.get(await snapshot_of(connection, job.dataset_id, job.version), job.selection, find)
