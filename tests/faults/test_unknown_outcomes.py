@@ -21,6 +21,20 @@ async def test_a_write_whose_commit_went_unanswered_is_called_unknown(cluster, d
     assert await api.prompts(dataset) == ["Without a key", "Saved?"]
 
 
+async def test_a_replica_that_is_reconnecting_can_still_look_up_an_unanswered_commit(cluster, dataset):
+    api, path = cluster.apis[0], f"/datasets/{dataset['id']}/examples"
+    proxy = cluster.proxies["postgres"]["api-1"]
+    ((cut_at,),) = await cluster.sql("select now()")
+    new_heartbeats = "select from pg_stat_activity where application_name like '% pulse' and backend_start > $1"
+
+    with proxy.losing_replies(b"COMMIT\0"):
+        proxy.reset()
+        await eventually(lambda: cluster.sql(new_heartbeats, cut_at), 30)
+        data(await api.post(path, json={"prompt": "Saved?"}, headers={"Idempotency-Key": unique()}), 201)
+
+    assert await api.prompts(dataset) == ["Saved?"]
+
+
 async def test_a_saved_command_that_is_redelivered_in_an_outage_is_called_unknown(cluster, dataset):
     call_id = unique("queue")
     command = {"datasetId": dataset["id"], "prompt": "Saved?", "message": call_id}

@@ -86,7 +86,8 @@ async def _examine(url: str, name: str) -> tuple[asyncpg.Connection[Any], Primar
         try:
             await connection.execute("begin")
             ((pid, is_read_only),) = await connection.fetch(f"select pg_backend_pid(), {IS_READ_ONLY}")
-            await connection.execute("commit")
+            # No commit, so that finding the primary still works while commits go unanswered.
+            await connection.execute("rollback")
             if is_read_only:
                 raise ReadOnlyServer
         except BaseException:
