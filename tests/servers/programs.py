@@ -48,8 +48,9 @@ class _S3Server(Child):
                     existing = {bucket["Name"] for bucket in (await s3.list_buckets()).get("Buckets", ())}
                     for bucket in {DATA_BUCKET, MESH_BUCKET} - existing:
                         await s3.create_bucket(Bucket=bucket)
-                    # SeaweedFS takes a few bytes at once, but has no volume for more in its first 20 s.
-                    await s3.put_object(Bucket=DATA_BUCKET, Key="ready", Body=bytes(10_000))
+                    # A new SeaweedFS 4.18 takes its first write at once, and then holds up the next for about 20 s.
+                    for _ in range(2):
+                        await s3.put_object(Bucket=DATA_BUCKET, Key="ready", Body=bytes(10_000))
                     await s3.delete_object(Bucket=DATA_BUCKET, Key="ready")
                 return True
         return False
